@@ -1,0 +1,14 @@
+package main
+
+import "runtime/debug"
+
+// version is set by the Makefile, from git.
+var version string //nolint:gochecknoglobals // The linker can set nothing else.
+
+// buildVersion falls back on the module's version, which go install records.
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+		return info.Main.Version
+	}
+	return version
+}

@@ -150,3 +150,9 @@ func splitList(text string) []string {
 	}
 	return items
 }
+
+// Parse reads an amount as annotations have it. An error completes a sentence about the text.
+func (m *MiB) Parse(text string) (err error) {
+	*m, err = parseMemory(text)
+	return err
+}

@@ -19,8 +19,9 @@ func (p Parser) parseNVIDIA(s *source) (Request, error) {
 	sliceAnnotated := memoryAnnotated || percentageAnnotated || coresAnnotated
 
 	if _, limited := s.quantity(n.GPU); limited && limitGPUs == 0 || gpusAnnotated && gpus == 0 {
-		if gpus > 0 || sliceAnnotated {
-			return Request{}, fmt.Errorf("%s is 0, which means no GPU, but an annotation asks for one: remove one of the two", n.GPU)
+		// Within limits a 0 overrules the rest, as in HAMi. Anywhere else it would be a surprise.
+		if gpus > 0 || sliceAnnotated || !limited && (memory > 0 || percentage > 0 || cores > 0) {
+			return Request{}, fmt.Errorf("%s is 0, which means no GPU, but the pod also asks for a slice: remove one of the two", n.GPU)
 		}
 		return Request{}, nil
 	}

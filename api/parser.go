@@ -69,7 +69,7 @@ func (p Parser) Parse(pod *corev1.Pod) (PodRequest, error) {
 		}
 	}
 	var selectorErr, nodeErr, gpuErr error
-	r.Selector, selectorErr = parseSelector(pod.Annotations)
+	r.Selector, selectorErr = ParseSelector(pod.Annotations)
 	r.NodePolicy, nodeErr = parsePolicy(pod.Annotations, nodePolicyKey, hamiNodePolicyKey)
 	r.GPUPolicy, gpuErr = parsePolicy(pod.Annotations, gpuPolicyKey, hamiGPUPolicyKey)
 	if err := cmp.Or(selectorErr, nodeErr, gpuErr); err != nil {

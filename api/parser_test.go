@@ -27,6 +27,7 @@ func TestNVIDIANames(t *testing.T) {
 		{"", "nvidia.com/gpumem=0", "none"},
 		{"nvidia.com/gpumem=4Gi", "nvidia.com/gpu=0", "error: means no GPU"},
 		{"nvidia.com/gpumem=4Gi", "nvidia.com/gpumem=4000", "error: differs from 4000Mi"},
+		{"nvidia.com/gpu=0", "nvidia.com/gpucores=5", "error: means no GPU"},
 		{"nvidia.com/gpu=0", "nvidia.com/gpu=1", "error: differs from 1"},
 		{"nvidia.com/gpumem=banana", "nvidia.com/gpu=1", `error: nvidia.com/gpumem="banana"`},
 		{"nvidia.com/gpucores=150", "", "error: from 0 to 100"},
@@ -151,7 +152,7 @@ func TestModelsMatchWholeWords(t *testing.T) {
 		{"nvidia.com/nouse-gputype=L4", "NVIDIA L40S", true},
 		{"gpuslice.io/models=nvidia; nvidia.com/nouse-gputype=l40s", "NVIDIA L40S", false},
 	} {
-		if s, err := parseSelector(pairs(c.annotations)); err != nil || s.AllowsModel(c.model) != c.want {
+		if s, err := ParseSelector(pairs(c.annotations)); err != nil || s.AllowsModel(c.model) != c.want {
 			t.Errorf("%s on %s: want %t (error %v)", c.annotations, c.model, c.want, err)
 		}
 	}

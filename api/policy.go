@@ -10,6 +10,8 @@ import (
 type Policy string
 
 const (
+	// Compact prefers the place that strands the least GPU, given the mix of pods in the cluster.
+	Compact Policy = "compact"
 	// Binpack prefers the fullest, which keeps large gaps open elsewhere.
 	Binpack Policy = "binpack"
 	// Spread prefers the emptiest.
@@ -26,11 +28,11 @@ const (
 // UnmarshalText reads a policy's name.
 func (p *Policy) UnmarshalText(text []byte) error {
 	switch name := Policy(strings.ToLower(strings.TrimSpace(string(text)))); name {
-	case Binpack, Spread:
+	case Compact, Binpack, Spread:
 		*p = name
 		return nil
 	}
-	return errors.New("is not a policy: write binpack or spread")
+	return errors.New("is not a policy: write compact, binpack or spread")
 }
 
 // parsePolicy reads one choice from our key and HAMi's.

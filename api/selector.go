@@ -52,7 +52,8 @@ func words(name string) string {
 	return " " + strings.Join(strings.Fields(strings.ReplaceAll(strings.ToLower(name), "-", " ")), " ") + " "
 }
 
-func parseSelector(annotations map[string]string) (Selector, error) {
+// ParseSelector reads the annotations that narrow a pod's GPUs.
+func ParseSelector(annotations map[string]string) (Selector, error) {
 	var s Selector
 	for _, list := range []struct {
 		key  string

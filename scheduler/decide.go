@@ -28,10 +28,10 @@ func (t *term) decide(ctx context.Context, e *entry) *binding {
 	kept := t.cluster.RemovePod(e.pod.UID)
 	delete(t.nominees, e.pod.UID)
 	outranked := t.liftNominations(e.pod.Priority)
-	place, misses := placement.Place(t.cluster, e.pod, t.config.policies())
+	place, misses := placement.Place(t.cluster, e.pod, t.policies)
 	var preemption *placement.Preemption
 	if misses != nil {
-		if preemption = placement.Preempt(t.cluster, e.pod, t.config.policies()); preemption != nil {
+		if preemption = placement.Preempt(t.cluster, e.pod, t.policies); preemption != nil {
 			place = preemption.Placement
 		}
 	}

@@ -24,7 +24,7 @@ type Settings struct {
 }
 
 func (s Settings) policies() placement.Policies {
-	return placement.Policies{Node: s.NodePolicy, GPU: s.GPUPolicy}
+	return placement.Policies{Node: s.NodePolicy, GPU: s.GPUPolicy, Learned: &placement.Learned{}}
 }
 
 // Config is the daemon's configuration.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/gpuslice/gpuslice/scheduler/internal/ledger"
+	"github.com/gpuslice/gpuslice/scheduler/internal/placement"
 )
 
 const (
@@ -43,6 +44,7 @@ type term struct {
 	// mu guards the rest. Informers hold it to apply a change, and the loop to make a decision.
 	mu       sync.Mutex
 	cluster  *ledger.Cluster
+	policies placement.Policies
 	queue    *queue
 	plugins  liveness
 	nominees map[types.UID]*entry
@@ -53,7 +55,7 @@ func newTerm(client kubernetes.Interface, config Config, lease *lease, metrics *
 	t := &term{
 		client: client, config: config, lease: lease, metrics: metrics,
 		workers: make(chan struct{}, bindWorkers), wakeup: make(chan struct{}, 1),
-		cluster: ledger.New(config.Parser), plugins: liveness{}, nominees: map[types.UID]*entry{}, resizes: map[types.UID]*resizeState{},
+		cluster: ledger.New(config.Parser), policies: config.policies(), plugins: liveness{}, nominees: map[types.UID]*entry{}, resizes: map[types.UID]*resizeState{},
 	}
 	t.queue = newQueue(t.cluster)
 	t.reports = newReporter(t)

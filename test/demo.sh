@@ -24,7 +24,8 @@ pod training 'nvidia.com/gpumem: 40Gi, nvidia.com/gpu: "2"'
 
 say "The first two share a GPU, and each sees only its slice"
 for name in notebook inference; do
-	show kubectl exec "$name" -- sh -c 'env | grep ^CUDA_; ls /dev/nvidia[0-9]*; probe info'
+	echo "In $name:"
+	kubectl exec "$name" -- sh -c 'env | grep ^CUDA_ | sort; ls /dev/nvidia[0-9]*; probe info' | sed 's/^/   /'
 done
 
 say "The limit holds"

@@ -108,8 +108,8 @@ func parserFrom(c *cli.Context) (parser api.Parser, err error) {
 
 func settingsFlags() []cli.Flag {
 	return append([]cli.Flag{
-		stringFlag("node-policy", string(api.Binpack), "how to choose a node: binpack or spread"),
-		stringFlag("gpu-policy", string(api.Binpack), "how to choose among a node's GPUs: binpack or spread"),
+		stringFlag("node-policy", string(api.Compact), "how to choose a node: compact, binpack or spread"),
+		stringFlag("gpu-policy", string(api.Compact), "how to choose among a node's GPUs: compact, binpack or spread"),
 	}, parserFlags()...)
 }
 

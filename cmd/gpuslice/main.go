@@ -31,7 +31,7 @@ func newApp() *cli.App {
 	app := &cli.App{
 		Name: "gpuslice", Usage: "share NVIDIA GPUs between Kubernetes pods", Version: buildVersion(), HideHelpCommand: true,
 		Commands: []*cli.Command{
-			statusCommand(), doctorCommand(), inspectCommand(), uninstallCommand(), schedulerCommand(), pluginCommand(),
+			statusCommand(), explainCommand(), simulateCommand(), doctorCommand(), inspectCommand(), uninstallCommand(), schedulerCommand(), pluginCommand(),
 		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {

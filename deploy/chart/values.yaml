@@ -34,9 +34,9 @@ admission:
 
 scheduler:
   replicas: 2
-  # For pods that name no policy.
-  nodePolicy: binpack
-  gpuPolicy: binpack
+  # For pods that name no policy: compact, binpack or spread.
+  nodePolicy: compact
+  gpuPolicy: compact
   leaseDuration: 15s
   priorityClassName: system-cluster-critical
   nodeSelector: {}

@@ -17,7 +17,7 @@ struct table {
 	struct process processes[MAX_PROCESSES];
 };
 
-static char root[PATH_MAX / 2], directory[PATH_MAX];
+static char root[PATH_MAX / 2];
 static struct table *table;
 // Never closed: that would drop this process's lock.
 static int table_fd = -1;
@@ -30,11 +30,12 @@ static void open_table(void) {
 	const char *usr = dladdr(&root, &self) ? strstr(self.dli_fname, "/usr/lib64/") : NULL;
 	if (usr)
 		(void)snprintf(root, sizeof root, "%.*s", (int)(usr - self.dli_fname), self.dli_fname);
-	const char *other = getenv("SIMGPU_DIR");
-	(void)snprintf(directory, sizeof directory, other ? "%s" : "%s/tmp/nvidia-mps", other ? other : root);
+	const char *other = getenv("SIMGPU_ROOT");
+	if (other)
+		(void)snprintf(root, sizeof root, "%s", other);
 
-	char path[PATH_MAX + 16];
-	(void)snprintf(path, sizeof path, "%s/processes", directory);
+	char path[PATH_MAX];
+	(void)snprintf(path, sizeof path, "%s/tmp/nvidia-mps", root);
 	int protection = PROT_READ | PROT_WRITE;
 	if ((table_fd = open(path, O_RDWR | O_CLOEXEC)) < 0) {
 		table_fd = open(path, O_RDONLY | O_CLOEXEC); // The plugin sees the host read-only.
@@ -56,17 +57,17 @@ static bool loaded(void) {
 static bool reachable(const struct gpu *gpu) {
 	char path[PATH_MAX];
 	(void)snprintf(path, sizeof path, "%s/dev/nvidia%u", root, gpu->minor);
-	if (getenv("SIMGPU_DIR") || *root)
+	if (*root)
 		return true;
 	int fd = open(path, O_RDWR | O_CLOEXEC);
 	return fd >= 0 ? close(fd) == 0 : errno == ENXIO;
 }
 
 int read_gpus(struct gpu *gpus) {
-	char path[PATH_MAX + 16], line[512];
+	char path[PATH_MAX], line[512];
 	if (!loaded())
 		return -1;
-	(void)snprintf(path, sizeof path, "%s/gpus", directory);
+	(void)snprintf(path, sizeof path, "%s/run/nvidia-persistenced/socket", root);
 	FILE *file = fopen(path, "re");
 	if (!file)
 		return -1;

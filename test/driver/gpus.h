@@ -1,7 +1,7 @@
 // The simulated driver's GPUs, and what processes hold on them.
 //
-// Both live in tmp/nvidia-mps under the driver's root, because the CDI spec mounts that
-// directory into every GPU container. SIMGPU_DIR names another, and makes every GPU reachable.
+// Each is a file under the driver's root, with the name of one of NVIDIA's sockets, because the
+// CDI spec mounts those into every GPU container. SIMGPU_ROOT names another root for the two.
 #pragma once
 
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -17,7 +17,7 @@
 #define MIB ((uint64_t)1 << 20)
 enum { MAX_GPUS = 16, MAX_PROCESSES = 256 };
 
-// One line of the file "gpus", which sim.go writes. Tests change it while the driver runs.
+// One line of the file of GPUs, which sim.go writes. Tests change it while the driver runs.
 struct gpu {
 	// Its line in the file, which is its column in the table of processes.
 	int line;

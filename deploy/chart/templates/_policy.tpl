@@ -18,11 +18,11 @@
 (object.metadata.?annotations.orValue({}).exists(k,
     k in ['gpu-fraction', 'gpu-memory', 'gpu-fraction-num-devices'] ||
     k in {{ include "gpuslice.names" . }} && !(k == {{ $gpu }} && object.metadata.annotations[k].trim() == '0')) ||
-  [object.spec.containers, object.spec.?initContainers.orValue([])].exists(list, list.exists(c,
+  (dyn(object).spec.containers + dyn(object).spec.?initContainers.orValue([])).exists(c,
     has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(k, string(c.resources.limits[k]) != '0' && (
       k in {{ include "gpuslice.names" . }} && string(c.resources.limits[?{{ $gpu }}].orValue('1')) != '0' ||
       k.startsWith('volcano.sh/vgpu-') && string(c.resources.limits[?'volcano.sh/vgpu-number'].orValue('1')) != '0' ||
-      k.matches('^koordinator[.]sh/gpu') || k == 'nvidia.com/gpu.shared')))))
+      k.matches('^koordinator[.]sh/gpu') || k == 'nvidia.com/gpu.shared'))))
 {{- end }}
 
 {{/* Takes a policy's name and its action. */}}

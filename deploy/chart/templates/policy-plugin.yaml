@@ -23,13 +23,13 @@ spec:
     - expression: >-
         variables.kind == 'Node' ? request.name == variables.node :
         variables.kind == 'Lease' ? request.name == 'gpuslice-node-' + variables.node :
-        variables.kind == 'Pod' && oldObject != null && oldObject.spec.?nodeName.orValue('') == variables.node
+        variables.kind == 'Pod' && oldObject != null && dyn(oldObject).spec.?nodeName.orValue('') == variables.node
       reason: Forbidden
       messageExpression: "'the plugin of node ' + variables.node + ' may change only its own Node, its own Lease and the pods on its node'"
     - expression: >-
         !(variables.kind in ['Node', 'Pod']) || object == null || oldObject == null ||
         object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
-        object.spec.?taints.orValue([]).filter(t, t.key != 'gpuslice.io/gpu') == oldObject.spec.?taints.orValue([]).filter(t, t.key != 'gpuslice.io/gpu')
+        dyn(object).spec.?taints.orValue([]).filter(t, t.key != 'gpuslice.io/gpu') == dyn(oldObject).spec.?taints.orValue([]).filter(t, t.key != 'gpuslice.io/gpu')
       reason: Forbidden
       message: the plugin may not change labels, or any taint but gpuslice.io/gpu
 ---

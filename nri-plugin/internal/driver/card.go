@@ -38,9 +38,12 @@ func (d *Driver) Cards() ([]Card, error) {
 	if ret != nvml.SUCCESS {
 		return nil, fmt.Errorf("NVML can't count the GPUs (%w): check that nvidia-smi works on the node", ret)
 	}
-	// A GPU that has fallen off the bus may drop out of the count.
+	// A GPU that has fallen off the bus may drop out of the count. With none left, it is the
+	// driver that has gone.
 	for index := range d.known {
-		count = max(count, index+1)
+		if count > 0 {
+			count = max(count, index+1)
+		}
 	}
 	cards := make([]Card, count)
 	for index := range cards {

@@ -52,3 +52,15 @@ func (r *resources) Check(n *ledger.Node) Miss {
 	}
 	return ""
 }
+
+// Asking returns a copy of a pod whose one GPU container asks for something else.
+func (p *Pod) Asking(request api.Request) *Pod {
+	c := *p
+	c.Request.Containers = slices.Clone(p.Request.Containers)
+	c.Request.Containers[0].Request = request
+	// Its limits spell the old request.
+	r := *p.Room[0].(*resources)
+	r.other = slices.DeleteFunc(slices.Clone(r.other), func(o otherResource) bool { return o.ours })
+	c.Room = append(Rules{&r}, p.Room[1:]...)
+	return &c
+}

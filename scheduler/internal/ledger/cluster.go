@@ -30,6 +30,8 @@ type Cluster struct {
 	claimUsers   map[types.NamespacedName]int
 	charges      map[string]map[scope]api.Usage
 	softTainted  int
+	mix          map[Shape]ShapeCount
+	changes      uint64
 
 	// Names and MemoryFactor say how quotas are spelt.
 	names        api.Names
@@ -51,6 +53,7 @@ func New(parser api.Parser) *Cluster {
 		priorities:   map[int32]int{},
 		claimUsers:   map[types.NamespacedName]int{},
 		charges:      map[string]map[scope]api.Usage{},
+		mix:          map[Shape]ShapeCount{},
 		names:        parser.Names,
 		memoryFactor: max(parser.HAMiMemoryFactor, 1),
 		quotas:       map[string]map[string]*Quota{},
@@ -125,6 +128,7 @@ func (c *Cluster) setNode(name string, info *NodeInfo) {
 	}
 	c.softTainted += info.softTaints() - n.softTaints()
 	n.setInfo(info)
+	c.changes++
 	c.dropIfUnused(n)
 }
 
@@ -167,7 +171,9 @@ func (c *Cluster) count(p *Pod, delta int) {
 	}
 	if len(p.Holds) > 0 {
 		c.charge(p, delta)
+		c.countShape(p, delta)
 	}
+	c.changes++
 }
 
 func addCount[K comparable, V ~int | ~int64](counts map[K]V, key K, delta V) {

@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"fmt"
+	"hash/fnv"
+	"math/bits"
 	"reflect"
 	"slices"
 
@@ -31,6 +33,8 @@ type GPU struct {
 	api.GPU
 	Used     api.Usage
 	Cordoned bool
+	// Kind is equal for GPUs of the same model, memory and slots.
+	Kind uint64
 	// Links has a bit for each of the node's GPUs that this one reaches over NVLink.
 	Links uint64
 }
@@ -60,7 +64,9 @@ func NewNodeInfo(node *corev1.Node) *NodeInfo {
 	}
 	cordoned := api.CordonedGPUs(node.Annotations)
 	for _, g := range inv.GPUs {
-		gpu := GPU{GPU: g, Cordoned: slices.Contains(cordoned, g.UUID)}
+		kind := fnv.New64a()
+		fmt.Fprint(kind, g.Model, g.Physical, g.Memory, g.Slots)
+		gpu := GPU{GPU: g, Cordoned: slices.Contains(cordoned, g.UUID), Kind: kind.Sum64()}
 		for i := range inv.GPUs {
 			if slices.Contains(g.NVLink, inv.GPUs[i].UUID) || slices.Contains(inv.GPUs[i].NVLink, g.UUID) {
 				gpu.Links |= 1 << i
@@ -104,8 +110,8 @@ type Node struct {
 	LargestGap api.MiB
 	// HasLinks says whether any two GPUs have NVLink.
 	HasLinks bool
-	// Version changes whenever the node or its pods do.
-	Version uint64
+	// State is equal for nodes with the same GPUs and the same room left.
+	State uint64
 }
 
 func (n *Node) setInfo(info *NodeInfo) {
@@ -169,12 +175,22 @@ func (n *Node) GPUIndex(uuid string) int {
 }
 
 func (n *Node) summarize() {
-	n.Version++
+	n.State = 0
+	mixIn := func(values ...int64) {
+		for _, v := range values {
+			n.State = (bits.RotateLeft64(n.State, 29) ^ uint64(v)) * 0x9e3779b97f4a7c15
+		}
+	}
+	if n.NodeInfo != nil {
+		mixIn(int64(n.Allocatable.CPU-n.Requested.CPU), int64(n.Allocatable.RAM-n.Requested.RAM))
+	}
 	n.Load, n.LargestGap = 0, 0
 	for i := range n.GPUs {
 		g := &n.GPUs[i]
 		n.Load += g.Load(g.Used) / float64(len(n.GPUs))
-		if !g.Cordoned {
+		if g.Healthy && !g.Cordoned {
+			free := g.Free(g.Used)
+			mixIn(int64(g.Kind), int64(free.Memory), int64(free.Cores), int64(free.Slots))
 			n.LargestGap = max(n.LargestGap, g.LargestSlice(g.Used))
 		}
 	}

@@ -40,6 +40,7 @@ type Pod struct {
 	// Nominated means that this is room kept for a pod until its victims have left.
 	Nominated bool
 	scope     scope
+	models    Models
 }
 
 // ContainerSlice is one slice of a grant.
@@ -71,7 +72,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 		Affinity: newAffinity(pod),
 		Leaving:  pod.DeletionTimestamp != nil,
 	}
-	p.scope = scopeOf(pod, p.Affinity)
+	p.scope, p.models = scopeOf(pod, p.Affinity), modelsOf(pod.Annotations)
 	if pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return p
 	}

@@ -21,6 +21,9 @@ type fitter struct {
 	// wants has the long-lived containers first, so that init containers can reuse their room.
 	wants []want
 
+	// costs, if set, orders the GPUs for the first container.
+	costs []float64
+
 	node        *ledger.Node
 	retries     int
 	lastModel   string
@@ -107,7 +110,9 @@ func (f *fitter) findCandidates(i int) {
 			}
 		}
 		if f.check(&w.Request, g, c.used) == gpuFits {
-			c.order = f.order(g, c.used)
+			if c.order = f.order(g, c.used); i == 0 && f.costs != nil {
+				c.order = f.costs[index]
+			}
 			w.candidates = append(w.candidates, c)
 		}
 	}

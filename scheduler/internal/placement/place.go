@@ -4,6 +4,7 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/gpuslice/gpuslice/api"
@@ -14,6 +15,11 @@ import (
 // Policies are used where a pod names none of its own.
 type Policies struct {
 	Node, GPU api.Policy
+	// Learned keeps what compact has learned from one decision to the next. Without it, each
+	// decision learns afresh.
+	Learned *Learned
+	// Score, if set, replaces the node policy. Experiments use it for other schedulers' rules.
+	Score func(*ledger.Node, *constraint.Pod) float64
 }
 
 // Placement is where a pod goes.
@@ -29,6 +35,11 @@ type decision struct {
 	nodePolicy api.Policy
 	shared     constraint.Shared
 	gpus       *fitter
+	policies   Policies
+	// compact is nil unless that is one of the policies.
+	compact *compactor
+	// anyVictim sets priorities and budgets aside, to ask whose end would help.
+	anyVictim bool
 }
 
 func newDecision(c *ledger.Cluster, pod *constraint.Pod, defaults Policies) (*decision, *Misses) {
@@ -42,7 +53,11 @@ func newDecision(c *ledger.Cluster, pod *constraint.Pod, defaults Policies) (*de
 	}
 	gpus := newFitter(pod, cmp.Or(pod.Request.GPUPolicy, defaults.GPU))
 	gpus.allowed = allowed
-	return &decision{c, pod, cmp.Or(pod.Request.NodePolicy, defaults.Node), shared, gpus}, nil
+	d := &decision{cluster: c, pod: pod, nodePolicy: cmp.Or(pod.Request.NodePolicy, defaults.Node), shared: shared, gpus: gpus, policies: defaults}
+	if d.nodePolicy == api.Compact || gpus.policy == api.Compact {
+		d.compact = cmp.Or(defaults.Learned, &Learned{}).compactor(c, pod, gpus)
+	}
+	return d, nil
 }
 
 // Place returns the best place for a pod, or why it has none.
@@ -97,9 +112,13 @@ func (d *decision) best(nodes []*ledger.Node) *ledger.Node {
 
 func (d *decision) score(n *ledger.Node) float64 {
 	switch {
-	case len(d.pod.Request.Containers) == 0:
-		// Keep GPU nodes' CPU and RAM for the pods that need those nodes.
-		return -float64(min(len(n.GPUs), 1)) - float64(n.Requested.CPU)/float64(n.Allocatable.CPU+1)
+	case d.policies.Score != nil:
+		return d.policies.Score(n, d.pod)
+	case len(n.GPUs) == 0:
+		// Only a pod that needs no GPU fits here, and it leaves GPU nodes' CPU and RAM to others.
+		return math.MaxFloat32 * (2 - float64(n.Requested.CPU)/float64(n.Allocatable.CPU+1))
+	case d.nodePolicy == api.Compact:
+		return -d.compact.cost(n)
 	case d.nodePolicy == api.Spread:
 		return -n.Load
 	}
@@ -123,7 +142,15 @@ func outOfRoom(n *ledger.Node, pod *constraint.Pod) bool {
 
 // placeOn needs a node that fits.
 func (d *decision) placeOn(n *ledger.Node) Placement {
-	d.gpus.fit(n)
+	// Compact's order costs more than binpack's, so it is worked out only for the chosen node. A
+	// search of several containers may run out of retries in it, and then binpack's stands.
+	if d.gpus.policy == api.Compact && len(d.gpus.wants) > 0 {
+		d.gpus.costs = d.compact.gpuCosts(n)
+	}
+	if !d.gpus.fit(n) {
+		d.gpus.costs = nil
+		d.gpus.fit(n)
+	}
 	claims, _ := d.shared.Volumes.Plan(n)
 	return Placement{Grant: d.gpus.grant(), Claims: claims}
 }

@@ -48,7 +48,10 @@ func (d *decision) cheapestTrial(n *ledger.Node) *trial {
 func (d *decision) evictables(n *ledger.Node) []evictable {
 	var pods []evictable
 	for _, p := range n.Pods {
-		if p.Priority >= d.pod.Priority {
+		if d.anyVictim {
+			pods = append(pods, evictable{Pod: p})
+		}
+		if d.anyVictim || p.Priority >= d.pod.Priority {
 			continue
 		}
 		// The API server refuses to evict a pod that two budgets cover.

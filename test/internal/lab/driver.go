@@ -30,5 +30,5 @@ func (l *Lab) installDriver() error {
 		path := filepath.Join(dev, name)
 		err = errors.Join(err, unix.Mknod(path, unix.S_IFCHR, int(unix.Mkdev(deviceMajor, minor))), os.Chmod(path, 0o666))
 	}
-	return errors.Join(err, sim.Write(sim.Dir(DriverRoot), l.GPUs))
+	return errors.Join(err, sim.Write(DriverRoot, l.GPUs))
 }

@@ -131,7 +131,7 @@ func (l *Lab) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command("nsenter", slices.Concat(
 		[]string{"--target", strconv.Itoa(pid), "--pid", "--mount", "--net", "--uts", "--ipc", "--", "sh", "-c", `cd "$0" 2>/dev/null; exec "$@"`, dir}, args)...)
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.Contains(strings.ToLower(strings.Split(v, "=")[0]), "_proxy") }),
-		insideEnv+"=1", "KUBECONFIG="+l.Plane().Kubeconfig("admin"), "KUBECACHEDIR="+scratch+"/kubectl", "HELM_CACHE_HOME="+scratch+"/helm",
+		insideEnv+"=1", "CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=true", "KUBECONFIG="+l.Plane().Kubeconfig("admin"), "KUBECACHEDIR="+scratch+"/kubectl", "HELM_CACHE_HOME="+scratch+"/helm",
 		"PATH="+strings.Join([]string{l.Bin(""), l.Tools.Dir, os.Getenv("PATH"), "/usr/sbin:/sbin"}, ":"))
 	return cmd
 }

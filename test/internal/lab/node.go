@@ -68,6 +68,7 @@ imageGCHighThresholdPercent: 100
 localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
 resolvConf: ""
+clusterDNS: [10.96.0.10]
 volumePluginDir: %s/flex
 maxPods: 500
 kubeAPIQPS: 200

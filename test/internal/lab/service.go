@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -115,4 +117,23 @@ func rolledOut(ctx context.Context, client kubernetes.Interface, component strin
 		return fmt.Errorf("%d exist and %d of %d are new and ready", len(pods.Items), ready, want)
 	}
 	return err
+}
+
+// Reboot ends every container and forgets what a reboot would, keeping the API server up.
+func (l *Lab) Reboot() error {
+	ctr := func(args ...string) (string, error) {
+		return l.Run(append([]string{l.Tools.Path("ctr"), "--namespace=k8s.io"}, args...)...)
+	}
+	if err := l.Stop("kubelet"); err != nil {
+		return err
+	}
+	err := Await("the containers to end", time.Minute, func() error {
+		tasks, err := ctr("tasks", "list", "--quiet")
+		for id := range strings.FieldsSeq(tasks) {
+			_, _ = ctr("tasks", "kill", "--signal=9", id)
+			err = errors.New("some still run")
+		}
+		return err
+	})
+	return errors.Join(err, l.Stop("containerd"), os.RemoveAll("/var/run/cdi"), l.Start("containerd"), l.Start("kubelet"))
 }

@@ -40,12 +40,10 @@ func Uniform(count int, memory api.MiB) []GPU {
 	return gpus
 }
 
-// Dir returns where a driver root keeps its state.
-func Dir(root string) string { return filepath.Join(root, "tmp", "nvidia-mps") }
-
-// Write sets the GPUs of the driver whose state is in dir.
-func Write(dir string, gpus []GPU) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+// Write sets the GPUs of the driver under a root. gpus.h explains the names of the files.
+func Write(root string, gpus []GPU) error {
+	list, table := filepath.Join(root, "run/nvidia-persistenced/socket"), filepath.Join(root, "tmp/nvidia-mps")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(list), 0o755), os.MkdirAll(filepath.Dir(table), 0o755)); err != nil {
 		return err
 	}
 	bit := map[bool]int{true: 1}
@@ -53,9 +51,9 @@ func Write(dir string, gpus []GPU) error {
 	for _, g := range gpus {
 		text = fmt.Appendln(text, g.UUID, g.Minor, int(g.Memory), int(g.Reserved), int(g.Context), g.NUMA, g.Island, bit[g.MIG], bit[g.Unified], bit[g.Lost], g.ECC, g.XID, g.XIDs, g.Model)
 	}
-	processes, err := os.OpenFile(filepath.Join(dir, "processes"), os.O_CREATE|os.O_RDWR, 0o666)
+	processes, err := os.OpenFile(table, os.O_CREATE|os.O_RDWR, 0o666)
 	if err != nil {
 		return err
 	}
-	return errors.Join(processes.Truncate(1<<20), processes.Chmod(0o666), processes.Close(), files.Replace(filepath.Join(dir, "gpus"), text, 0o644, files.Volatile))
+	return errors.Join(processes.Truncate(1<<20), processes.Chmod(0o666), processes.Close(), files.Replace(list, text, 0o644, files.Volatile))
 }

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 )
@@ -29,8 +30,23 @@ const builtKubernetes = "v1.37.2"
 func condaPackages() []string {
 	return []string{
 		"kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "kubernetes-client=1.34.3",
-		"etcd=3.4.16", "runc=1.4.1", "cni-plugins=1.3.0", "kubernetes-helm=4.2.0",
+		"etcd=3.4.16", "runc=1.4.1", "cni-plugins=1.3.0", "kubernetes-helm=4.2.0", "sysroot_" + condaPlatform() + "=2.17",
 	}
+}
+
+func condaPlatform() string {
+	if runtime.GOARCH == "arm64" {
+		return "linux-aarch64"
+	}
+	return "linux-64"
+}
+
+// OldGlibc returns a sysroot with glibc 2.17, or "" for a set that was built from source.
+func (s Set) OldGlibc() string {
+	if found, _ := filepath.Glob(s.Path("conda/*-conda-linux-gnu/sysroot")); len(found) > 0 {
+		return found[0]
+	}
+	return ""
 }
 
 type program struct {

@@ -48,8 +48,9 @@ test-e2e: build ## Test everything together on the lab (asks for sudo)
 gpu-kit: programs bin/probe ## Build bin/gpu-kit, a folder to carry to a machine with a GPU
 	rm -rf bin/gpu-kit && mkdir bin/gpu-kit
 	$(CC) -O2 -Wall -Wextra -Werror -o bin/gpu-kit/hardware test/gpu/hardware.c -ldl
+	$(CC) -O2 -Wall -Wextra -Werror -o bin/gpu-kit/sweep test/gpu/sweep.c -ldl
 	go test -c -tags gpu -o bin/gpu-kit/node.test ./nri-plugin/internal/driver
-	cp bin/libvgpu.so bin/probe test/gpu/run.sh test/gpu/torch_checks.py bin/gpu-kit/
+	cp bin/libvgpu.so bin/probe libvgpu/functions.h test/gpu/run.sh test/gpu/torch_checks.py bin/gpu-kit/
 
 test-gpu: gpu-kit ## Run the hardware checks on this machine's GPU
 	sh bin/gpu-kit/run.sh

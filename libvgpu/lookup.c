@@ -34,9 +34,7 @@ static bool is_ours(const void *function) {
 }
 
 static const struct wrapper *named(const char *name) {
-	if (!name || (strncmp(name, "cu", 2) != 0 && strncmp(name, "nvml", 4) != 0))
-		return NULL;
-	for (const struct wrapper *w = wrappers; w->name; w++)
+	for (const struct wrapper *w = wrappers; name && w->name; w++)
 		if (strcmp(w->name, name) == 0)
 			return w;
 	return NULL;
@@ -56,8 +54,9 @@ static void *wrapper_dlsym(void *handle, const char *name) {
 }
 
 // Chooses the function that the dlsym below jumps to.
-__attribute__((used)) dlsym_t route_dlsym(void *handle, const char *name) {
-	const struct wrapper *w = named(name);
+__attribute__((used)) VERY_EARLY dlsym_t route_dlsym(void *handle, const char *name) {
+	bool may_be_ours = name && ((name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v'));
+	const struct wrapper *w = may_be_ours ? named(name) : NULL;
 	if (!w)
 		return libc_dlsym();
 	bool exists = (name[0] == 'c' ? find_cuda() : find_nvml()) && *w->theirs;

@@ -9,6 +9,9 @@
 enum { SAMPLES = 16, KERNELS = 1024, SAMPLE_ONE_IN = 16, MOST_UNKNOWN = 2 };
 // Idle time that may be made up for afterwards.
 #define BURST (20 * MILLISECOND)
+// How far ahead a container may get before it waits off all of its debt. Launches then come in
+// runs, so that streams can still overlap.
+#define RUN (50 * MILLISECOND)
 // A kernel this long is always timed, since two events cost little beside it.
 #define LONG_KERNEL (200 * MICROSECOND)
 // A kernel may be waiting for a later launch, as NCCL's do, so a wait for one must end.
@@ -56,9 +59,14 @@ static void charge_time(struct gpu *gpu, nanos_t time) {
 		;
 }
 
+static nanos_t debt(const struct gpu *gpu) { return *ledger_next_launch(gpu->column) - clock_now(CLOCK_MONOTONIC); }
+
 static void wait_for_turn(struct gpu *gpu) {
-	for (;;) {
-		nanos_t left = *ledger_next_launch(gpu->column) - clock_now(CLOCK_MONOTONIC);
+	if (debt(gpu) <= RUN)
+		return;
+	// Only the debt so far is waited for, or the container's other processes could keep this one out.
+	for (nanos_t turn = *ledger_next_launch(gpu->column);;) {
+		nanos_t left = turn - clock_now(CLOCK_MONOTONIC);
 		if (left <= 0 || !limits_affect_launches() || !gpu->cores)
 			return;
 		pause_for(left < MOST_PATIENCE ? left : MOST_PATIENCE);
@@ -162,7 +170,7 @@ static bool admit(struct launch *launch, CUcontext context, uint64_t kernel, boo
 		int unknown = collect(m);
 		k = kernel_of(m, kernel);
 		m->stuck = m->stuck || out_of_patience;
-		if (!out_of_patience && ((!k->known && unknown >= MOST_UNKNOWN && !m->stuck) || *ledger_next_launch(m->gpu->column) > clock_now(CLOCK_MONOTONIC)))
+		if (!out_of_patience && ((!k->known && unknown >= MOST_UNKNOWN && !m->stuck) || debt(m->gpu) > RUN))
 			return false;
 		launch->sample = start_sample(m, k, launch->stream);
 	}

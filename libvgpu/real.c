@@ -4,7 +4,7 @@
 
 struct real real;
 
-dlsym_t libc_dlsym(void) {
+VERY_EARLY dlsym_t libc_dlsym(void) {
 	static _Atomic dlsym_t found;
 	if (!found)
 		found = (dlsym_t)dlvsym(RTLD_NEXT, "dlsym", OLDEST_GLIBC);

@@ -23,6 +23,9 @@ extern struct real {
 bool find_cuda(void);
 bool find_nvml(void);
 
+// Sanitizers and allocators call dlsym to set themselves up, when not even strcmp may work yet.
+#define VERY_EARLY __attribute__((no_sanitize("address", "thread")))
+
 typedef void *(*dlsym_t)(void *handle, const char *name);
 dlsym_t libc_dlsym(void);
 

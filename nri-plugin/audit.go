@@ -45,13 +45,17 @@ func (p *plugin) audit(ctx context.Context) {
 	}
 }
 
-func (p *plugin) stopMissed(ctx context.Context, h holding) error {
+func (p *plugin) kill(ctx context.Context, id string) error {
 	cri, err := runtime.Dial(p.config.Root, p.config.CRISocket)
-	if err == nil {
-		defer cri.Close()
-		err = cri.Kill(ctx, h.id)
-	}
 	if err != nil {
+		return err
+	}
+	defer cri.Close()
+	return cri.Kill(ctx, id)
+}
+
+func (p *plugin) stopMissed(ctx context.Context, h holding) error {
+	if err := p.kill(ctx, h.id); err != nil {
 		return fmt.Errorf("can't stop a container that runs without its grant: %w", err)
 	}
 	message := fmt.Sprintf("container %s started without its GPU grant while the gpuslice plugin was down, and was stopped", h.container)

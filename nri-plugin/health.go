@@ -56,6 +56,7 @@ func (h *health) observe(cards []driver.Card, xids []driver.XID, now time.Time) 
 			g = gpuHealth{"an uncorrectable ECC error", now, card.Uncorrected}
 		default:
 			g.Uncorrected = card.Uncorrected // A reset of the GPU sets it back.
+			g.Reason = h.fault(card.UUID, now)
 		}
 		h.gpus[card.UUID] = g
 	}

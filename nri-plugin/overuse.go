@@ -5,6 +5,7 @@ package nriplugin
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 )
 
@@ -35,12 +36,20 @@ func (m *monitor) checkOveruse(ctx context.Context, o *offer, holdings []holding
 			message := fmt.Sprintf("container %s has stayed above its grant, using %s of %s on %s: ask for more memory", h.container, used, s.Memory, s.UUID)
 			if m.config.OnOveruse == OveruseEvict {
 				message += "; the pod is being evicted"
-				// As the kubelet evicts. Through the Eviction API, a tenant's own disruption budget
-				// could let it keep its neighbours' memory.
-				go m.failPod(ctx, h.podID, "Evicted", message)
+				go m.evict(ctx, h, message)
 			}
 			m.warnPod(h.podID, "GPUMemoryOveruse", message)
 		}
 	}
 	m.overuse = over
+}
+
+// evict fails the pod, as the kubelet does. Through the Eviction API, a tenant's own disruption
+// budget could let it keep its neighbours' memory. The kubelet would take a minute to notice,
+// unless a container ends.
+func (p *plugin) evict(ctx context.Context, h holding, message string) {
+	p.failPod(ctx, h.podID, "Evicted", message)
+	if err := p.kill(ctx, h.id); err != nil && ctx.Err() == nil {
+		slog.Warn("an evicted pod is left for the kubelet to stop", "pod", h.podID.String(), "error", err)
+	}
 }

@@ -38,8 +38,8 @@ type Simulation struct {
 
 // Outcome is what one policy made of a simulation. Percentages are of the GPUs' memory.
 type Outcome struct {
-	Policy           api.Policy `json:"policy"`
-	AllocatedPercent float64    `json:"allocatedPercent"`
+	Policy           string  `json:"policy"`
+	AllocatedPercent float64 `json:"allocatedPercent"`
 	// StrandedPercent is free, but out of the reach of a random one of the GPU pods.
 	StrandedPercent float64 `json:"strandedPercent"`
 	// RefusedPercent is a percentage of the demand that arrived.
@@ -72,7 +72,7 @@ type run struct {
 
 // Run places the pods under one policy, for nodes and GPUs alike.
 func (s Simulation) Run(ctx context.Context, policy api.Policy) (Outcome, error) {
-	r := &run{Outcome: Outcome{Policy: policy, Placements: []Placed{}, Unplaced: []Unplaced{}}, cluster: ledger.New(s.Parser)}
+	r := &run{Outcome: Outcome{Policy: string(policy), Placements: []Placed{}, Unplaced: []Unplaced{}}, cluster: ledger.New(s.Parser)}
 	for _, object := range s.Cluster {
 		r.cluster.Apply(condense(object), false)
 	}

@@ -131,7 +131,7 @@ func printSimulation(w io.Writer, all simulationResults) {
 	for _, r := range results {
 		percent := func(p float64) string { return fmt.Sprintf("%.2f%%", p) }
 		for i, cell := range []string{
-			strings.ToUpper(string(r.Policy)), strconv.Itoa(len(r.Placements)), strconv.Itoa(len(r.Unplaced)),
+			strings.ToUpper(r.Policy), strconv.Itoa(len(r.Placements)), strconv.Itoa(len(r.Unplaced)),
 			percent(r.AllocatedPercent), percent(r.StrandedPercent), percent(r.RefusedPercent),
 		} {
 			t[i] = append(t[i], cell)
@@ -156,7 +156,7 @@ func printSimulation(w io.Writer, all simulationResults) {
 func printPlaces(w io.Writer, results []scheduler.Outcome) {
 	t := table{{"POD"}}
 	for column, r := range results {
-		t[0] = append(t[0], strings.ToUpper(string(r.Policy)))
+		t[0] = append(t[0], strings.ToUpper(r.Policy))
 		put := func(pod, place string) {
 			// Two workloads of one name have pods of one name.
 			i := slices.IndexFunc(t, func(cells []string) bool { return cells[0] == pod && len(cells) == column+1 })

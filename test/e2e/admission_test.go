@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuslice/gpuslice/api"
-	. "github.com/gpuslice/gpuslice/test/internal/fixture"
+	. "github.com/gpuslice/gpuslice/internal/fixture"
 	"github.com/gpuslice/gpuslice/test/internal/lab"
 )
 

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	. "github.com/gpuslice/gpuslice/test/internal/fixture"
+	. "github.com/gpuslice/gpuslice/internal/fixture"
 	"github.com/gpuslice/gpuslice/test/internal/lab"
 )
 

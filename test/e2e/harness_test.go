@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/gpuslice/gpuslice/api"
+	. "github.com/gpuslice/gpuslice/internal/fixture"
 	"github.com/gpuslice/gpuslice/scheduler"
-	. "github.com/gpuslice/gpuslice/test/internal/fixture"
 	"github.com/gpuslice/gpuslice/test/internal/lab"
 	"github.com/gpuslice/gpuslice/test/internal/sim"
 )

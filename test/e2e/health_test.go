@@ -17,8 +17,8 @@ import (
 	deviceplugin "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/gpuslice/gpuslice/api"
+	. "github.com/gpuslice/gpuslice/internal/fixture"
 	nriplugin "github.com/gpuslice/gpuslice/nri-plugin"
-	. "github.com/gpuslice/gpuslice/test/internal/fixture"
 	"github.com/gpuslice/gpuslice/test/internal/lab"
 	"github.com/gpuslice/gpuslice/test/internal/sim"
 )

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpuslice/gpuslice/api"
-	. "github.com/gpuslice/gpuslice/test/internal/fixture"
+	. "github.com/gpuslice/gpuslice/internal/fixture"
 	"github.com/gpuslice/gpuslice/test/internal/lab"
 )
 

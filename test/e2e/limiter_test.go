@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	. "github.com/gpuslice/gpuslice/test/internal/fixture"
+	. "github.com/gpuslice/gpuslice/internal/fixture"
 	"github.com/gpuslice/gpuslice/test/internal/lab"
 	"github.com/gpuslice/gpuslice/test/internal/sim"
 )

@@ -11,6 +11,8 @@ namespace:
 {{- include "gpuslice.rbac" (list . "plugin" (include "gpuslice.pluginRules" .)) }}
 ---
 {{- $p := .Values.plugin }}
+{{- /* helm --set gives 1.5 as a string. */}}
+{{- range $p.nodes }}{{ if hasKey . "memoryScaling" }}{{ $_ := set . "memoryScaling" (float64 .memoryScaling) }}{{ end }}{{ end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "gpuslice.metadata" (list . "plugin") | nindent 2 }}

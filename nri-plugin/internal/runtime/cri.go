@@ -11,7 +11,9 @@ import (
 
 	oci "github.com/opencontainers/runtime-spec/specs-go"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -72,7 +74,7 @@ func (c *Client) Version(ctx context.Context) (Version, error) {
 func (c *Client) Kill(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if _, err := c.cri.StopContainer(ctx, &cri.StopContainerRequest{ContainerId: id}); err != nil {
+	if _, err := c.cri.StopContainer(ctx, &cri.StopContainerRequest{ContainerId: id}); err != nil && status.Code(err) != codes.NotFound {
 		return fmt.Errorf("stopping container %.12s: %w", id, err)
 	}
 	return nil
@@ -109,14 +111,14 @@ func (c *Client) Containers(ctx context.Context, keep func(*cri.PodSandbox) bool
 		if pod == nil {
 			continue
 		}
-		status, err := c.cri.ContainerStatus(ctx, &cri.ContainerStatusRequest{ContainerId: item.GetId(), Verbose: true})
+		verbose, err := c.cri.ContainerStatus(ctx, &cri.ContainerStatusRequest{ContainerId: item.GetId(), Verbose: true})
 		if err != nil {
 			continue // It has ended since the list.
 		}
 		var info struct {
 			RuntimeSpec oci.Spec `json:"runtimeSpec"`
 		}
-		if err := json.Unmarshal([]byte(status.GetInfo()["info"]), &info); err != nil {
+		if err := json.Unmarshal([]byte(verbose.GetInfo()["info"]), &info); err != nil {
 			return nil, fmt.Errorf("reading the spec of container %.12s: %w", item.GetId(), err)
 		}
 		containers = append(containers, Container{item.GetId(), item.GetMetadata().GetName(), pod, info.RuntimeSpec})

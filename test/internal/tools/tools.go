@@ -92,12 +92,9 @@ func Get(repository string) (Set, error) {
 	if err != nil {
 		return Set{}, err
 	}
-	cache := os.Getenv("GPUSLICE_LAB_CACHE")
-	if cache == "" {
-		if cache, err = os.UserCacheDir(); err != nil {
-			return Set{}, fmt.Errorf("%w: set GPUSLICE_LAB_CACHE", err)
-		}
-		cache = filepath.Join(cache, "gpuslice-lab")
+	cache, err := cacheDir()
+	if err != nil {
+		return Set{}, err
 	}
 	_, noConda := exec.LookPath("micromamba")
 	s := Set{Built: noConda != nil || os.Getenv("GPUSLICE_LAB_FROM_SOURCE") != ""}
@@ -122,17 +119,43 @@ func Get(repository string) (Set, error) {
 }
 
 func (s Set) fetch(p program) error {
-	prefix, done := s.Path("conda"), s.Path("conda.done")
-	if _, err := os.Stat(done); err != nil {
-		cmd := exec.Command("micromamba", append([]string{"create", "--quiet", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}, condaPackages()...)...)
-		if err := errors.Join(os.RemoveAll(prefix), runShowingProgress(cmd, "fetching Kubernetes, etcd, runc, CNI and Helm from conda-forge")); err != nil {
-			return fmt.Errorf("%w: set GPUSLICE_LAB_FROM_SOURCE=1 to build them instead", err)
-		}
-		if err := os.WriteFile(done, nil, 0o644); err != nil {
-			return err
-		}
+	prefix := s.Path("conda")
+	if err := install(prefix, "Kubernetes, etcd, runc, CNI and Helm", condaPackages()); err != nil {
+		return fmt.Errorf("%w: set GPUSLICE_LAB_FROM_SOURCE=1 to build them instead", err)
 	}
 	return os.Symlink(filepath.Join(prefix, p.conda), s.Path(p.name))
+}
+
+// Conda returns a directory with some packages of conda-forge, without their dependencies.
+func Conda(packages ...string) (string, error) {
+	cache, err := cacheDir()
+	if err != nil {
+		return "", err
+	}
+	prefix := filepath.Join(cache, fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, packages))))
+	return prefix, install(prefix, strings.Join(packages, " "), append(packages, "--no-deps"))
+}
+
+func install(prefix, what string, args []string) error {
+	if _, err := os.Stat(prefix + ".done"); err == nil {
+		return nil
+	}
+	cmd := exec.Command("micromamba", append([]string{"create", "--quiet", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}, args...)...)
+	if err := errors.Join(os.RemoveAll(prefix), runShowingProgress(cmd, "fetching "+what+" from conda-forge")); err != nil {
+		return err
+	}
+	return os.WriteFile(prefix+".done", nil, 0o644)
+}
+
+func cacheDir() (string, error) {
+	if cache := os.Getenv("GPUSLICE_LAB_CACHE"); cache != "" {
+		return filepath.Abs(cache)
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("%w: set GPUSLICE_LAB_CACHE", err)
+	}
+	return filepath.Join(cache, "gpuslice-lab"), nil
 }
 
 func (s Set) build(module string, p program, position string) error {

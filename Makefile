@@ -7,7 +7,7 @@ ifneq ($(shell $(CC) -print-file-name=libc.a),libc.a)
 STATIC := -linkmode external -extldflags "-static -Wl,--no-warnings"
 endif
 
-.PHONY: help build programs demo test test-unit test-limiter test-cluster test-e2e test-gpu gpu-kit lint bench bench-node bench-packing manifest clean
+.PHONY: help build programs demo test test-unit test-limiter test-cluster test-e2e test-gpu gpu-kit lint bench bench-node bench-packing release clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -73,8 +73,8 @@ bench-packing: programs ## Compare the policies on Alibaba's trace: make bench-p
 	@test -n "$(TRACE)" || { echo "pass the trace's directory, as in: make bench-packing TRACE=dir"; exit 1; }
 	go run ./test/packing -gpuslice bin/gpuslice -trace '$(TRACE)' $(if $(CHART),-chart '$(CHART)')
 
-manifest: ## Write dist/gpuslice.yaml, for kubectl apply: make manifest IMAGE=repository
-	@mkdir -p dist && sh deploy/manifest.sh $(if $(IMAGE),--set image.repository=$(IMAGE)) --set-string image.tag=$(VERSION) > dist/gpuslice.yaml
+release: ## Build the binaries, chart and manifests in dist: make release VERSION=v1.2.3 IMAGE=repository
+	sh deploy/release.sh '$(VERSION)' '$(or $(IMAGE),gpuslice)'
 
 clean: ## Remove what was built
 	rm -rf bin dist

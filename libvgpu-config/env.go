@@ -25,8 +25,16 @@ func Env(slices []api.Slice) []string {
 	return env
 }
 
-// IsLimiterVariable reports whether a variable could change a limit, so that a pod's own must go.
-func IsLimiterVariable(key string) bool {
-	return strings.HasPrefix(key, "CUDA_DEVICE_MEMORY_") || strings.HasPrefix(key, "CUDA_DEVICE_SM_LIMIT") ||
-		key == "GPU_CORE_UTILIZATION_POLICY" || key == "CUDA_DISABLE_CONTROL" || key == "CUDA_REDIRECT"
+// Neutral reports whether a variable could change a limit, and gives a value with which it
+// doesn't. NRI can replace a pod's own variable, but can't remove it.
+func Neutral(key string) (value string, affectsLimiter bool) {
+	switch key {
+	case "CUDA_DEVICE_MEMORY_SHARED_CACHE":
+		return hamiCachePath, true
+	case "CUDA_REDIRECT":
+		return libraryPath, true
+	case "GPU_CORE_UTILIZATION_POLICY":
+		return "", true
+	}
+	return "", strings.HasPrefix(key, "CUDA_DEVICE_MEMORY_LIMIT") || strings.HasPrefix(key, "CUDA_DEVICE_SM_LIMIT")
 }

@@ -15,9 +15,10 @@ import (
 
 // Where things are in a container. The built-in limiter looks for its files beside itself.
 const (
-	ContainerDir = "/usr/local/vgpu"
-	libraryPath  = ContainerDir + "/libvgpu.so"
-	preloadPath  = "/etc/ld.so.preload"
+	ContainerDir  = "/usr/local/vgpu"
+	libraryPath   = ContainerDir + "/libvgpu.so"
+	preloadPath   = "/etc/ld.so.preload"
+	hamiCachePath = "/tmp/cudevshr.cache"
 )
 
 // Contract says what a limiter expects to find.
@@ -73,7 +74,7 @@ func (s Store) Prepare(id string, slices []api.Slice) ([]oci.Mount, error) {
 		p.directory(s.path(id, "vgpu"), ContainerDir, 0o777, "rw")
 		p.directory(filepath.Join(s.Dir, "vgpulock"), "/tmp/vgpulock", 0o777, "rw")
 		// At the default path, a process that has lost its environment still joins the accounts.
-		p.file("cudevshr.cache", "/tmp/cudevshr.cache", "", 0o666, "rw")
+		p.file("cudevshr.cache", hamiCachePath, "", 0o666, "rw")
 	} else {
 		// A directory, so that a resize can replace the file in it by rename.
 		p.directory(s.path(id, "limits"), ContainerDir+"/limits", 0o755, "ro")

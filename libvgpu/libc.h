@@ -1,5 +1,4 @@
-// Keeps the library loadable on glibc 2.17, whichever glibc builds it. glibc 2.34 moved these
-// functions into libc under new versions, and kept the old ones. Every file includes this first.
+// What the library takes from libc. It may use only what glibc 2.17 has. Every file includes this first.
 #pragma once
 
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -11,11 +10,6 @@
 #else
 #error "only x86-64 and arm64 are supported"
 #endif
-
-__asm__(".symver dlopen,dlopen@" OLDEST_GLIBC);
-__asm__(".symver dlvsym,dlvsym@" OLDEST_GLIBC);
-__asm__(".symver dladdr,dladdr@" OLDEST_GLIBC);
-__asm__(".symver dlerror,dlerror@" OLDEST_GLIBC);
 
 #include <errno.h>
 #include <stdatomic.h>

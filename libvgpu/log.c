@@ -19,7 +19,7 @@ void say(const char *format, ...) {
 	char text[400], line[sizeof text + 16];
 	va_list args;
 	va_start(args, format);
-	(void)vsnprintf(text, sizeof text, format, args);
+	(void)vsnprintf(text, sizeof text, format, args); // NOLINT(clang-analyzer-valist.Uninitialized): it misses the va_start.
 	va_end(args);
 	for (char *c = text; *c; c++)
 		if (*c < ' ' || *c > '~')

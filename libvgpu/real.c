@@ -11,7 +11,7 @@ VERY_EARLY dlsym_t libc_dlsym(void) {
 	return found;
 }
 
-#define RESOLVE(name, params) real.name = (int(*) params)libc_dlsym()(library, #name); // NOLINT(bugprone-macro-parentheses)
+#define RESOLVE(name, params) real.name = (int(*) params)libc_dlsym()(library, #name);
 
 static void resolve_cuda(void *library) { CUDA_CALLED(RESOLVE) CUDA_WRAPPED(RESOLVE) }
 static void resolve_nvml(void *library) { NVML_CALLED(RESOLVE) NVML_WRAPPED(RESOLVE) }

@@ -11,7 +11,7 @@ CUDA_WRAPPED(DECLARE_EXPORT)
 NVML_WRAPPED(DECLARE_EXPORT)
 
 // A member is NULL where the driver is too old to have the function.
-#define REAL_MEMBER(name, params) int(*_Atomic name) params; // NOLINT(bugprone-macro-parentheses)
+#define REAL_MEMBER(name, params) int(*_Atomic name) params;
 extern struct real {
 	CUDA_WRAPPED(REAL_MEMBER)
 	CUDA_CALLED(REAL_MEMBER)

@@ -3,6 +3,7 @@
 package nriplugin
 
 import (
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -63,14 +64,14 @@ func (h *hooks) withGPUs(pod podID, c *nri.Container, grant api.Grant) (*nri.Con
 	if granted[0].Whole || h.config.Limiter == NoLimiter || slices.Contains(h.config.UnlimitedNamespaces, pod.namespace) {
 		return adjust, nil
 	}
+	for _, m := range c.GetMounts() {
+		if strings.HasPrefix(filepath.Clean(m.GetDestination())+"/", libvgpuconfig.ContainerDir+"/") {
+			return nil, fmt.Errorf("it mounts something at %s, which would hide its limiter: mount that outside %s", m.GetDestination(), libvgpuconfig.ContainerDir)
+		}
+	}
 	mounts, err := h.config.store().Prepare(c.GetId(), granted)
 	if err != nil {
 		return nil, err
-	}
-	for _, m := range c.GetMounts() {
-		if strings.HasPrefix(filepath.Clean(m.GetDestination())+"/", libvgpuconfig.ContainerDir+"/") {
-			adjust.RemoveMount(m.GetDestination())
-		}
 	}
 	for _, m := range nri.FromOCIMounts(mounts) {
 		adjust.AddMount(m)
@@ -78,7 +79,7 @@ func (h *hooks) withGPUs(pod podID, c *nri.Container, grant api.Grant) (*nri.Con
 	return adjust, nil
 }
 
-// setLimiterEnv leaves the container with our limiter variables and none of its own.
+// setLimiterEnv leaves the container with our limiter variables, and blanks its own.
 func setLimiterEnv(adjust *nri.ContainerAdjustment, c *nri.Container, ours []string) {
 	set := map[string]bool{}
 	for _, variable := range ours {
@@ -87,8 +88,10 @@ func setLimiterEnv(adjust *nri.ContainerAdjustment, c *nri.Container, ours []str
 		set[key] = true
 	}
 	for _, variable := range c.GetEnv() {
-		if key, _, _ := strings.Cut(variable, "="); libvgpuconfig.IsLimiterVariable(key) && !set[key] {
-			adjust.RemoveEnv(key)
+		key, _, _ := strings.Cut(variable, "=")
+		if value, affects := libvgpuconfig.Neutral(key); affects && !set[key] {
+			adjust.AddEnv(key, value)
+			set[key] = true
 		}
 	}
 }

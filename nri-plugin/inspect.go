@@ -106,7 +106,8 @@ func injected(spec *oci.Spec) Injected {
 	}
 	if spec.Process != nil {
 		for _, variable := range spec.Process.Env {
-			if key, _, _ := strings.Cut(variable, "="); libvgpuconfig.IsLimiterVariable(key) || strings.HasSuffix(key, "_VISIBLE_DEVICES") {
+			key, _, _ := strings.Cut(variable, "=")
+			if _, limits := libvgpuconfig.Neutral(key); limits || strings.HasSuffix(key, "_VISIBLE_DEVICES") {
 				in.Env = append(in.Env, variable)
 			}
 		}

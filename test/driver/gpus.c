@@ -90,7 +90,7 @@ struct process *own_process(void) {
 			continue;
 		own = &table->processes[row];
 		for (int i = 0; i < MAX_GPUS; i++)
-			own->bytes[i] = own->percent[i] = 0;
+			own->bytes[i] = 0, own->percent[i] = 0;
 		for (int rows = table->rows; rows <= row && !atomic_compare_exchange_weak(&table->rows, &rows, row + 1);)
 			;
 	}

@@ -18,7 +18,7 @@ import (
 
 func TestAnUpgradeLeavesRunningPodsAloneAndNeverLowersWhatTheyRequest(t *testing.T) {
 	w := setup(t, twoGPUs())
-	before := w.start("running", "", Limits("gpu=2 gpumem=60000"))
+	before := w.start("running", "", Containers(Container("main", "gpumem=60000"), Container("other", "gpumem=60000")))
 	old := w.pluginPod().UID
 	w.install("plugin.nodes.lab.excludeGPUs={"+w.gpus[1].UUID+"}", "plugin.nodes.lab.memoryScaling=1.25", "plugin.slots=4")
 	w.Must(Equal("a new plugin", w.pluginPod().UID != old, true))
@@ -30,7 +30,7 @@ func TestAnUpgradeLeavesRunningPodsAloneAndNeverLowersWhatTheyRequest(t *testing
 	w.Must(w.lab.Start("kubelet"))
 	w.start("after", "gpumem=1Gi")
 	w.undisturbed(before)
-	w.Must(Equal("limits", w.sees("running", "main"), "MEMORY_LIMIT_0=60000m MEMORY_LIMIT_1=60000m nvidia0 nvidia1 60000 60000"))
+	w.Must(Equal("limits", w.sees("running", "main"), "MEMORY_LIMIT_0=60000m nvidia1 60000"))
 	w.cleanUp()
 	w.Eventually(func() error { return Equal("memory", w.allocatable("nvidia.com/gpumem"), "102400") })
 }

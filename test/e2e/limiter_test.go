@@ -26,7 +26,7 @@ func TestTheLimitHoldsWhateverTheEnvironmentSays(t *testing.T) {
 			{Name: "CUDA_DEVICE_MEMORY_LIMIT_0", Value: "70g"}, {Name: "CUDA_DEVICE_MEMORY_LIMIT", Value: "70g"}, {Name: "CUDA_DISABLE_CONTROL", Value: "true"},
 		}
 	})
-	w.mustSee("p", "MEMORY_LIMIT_0=4096m nvidia1 4096")
+	w.mustSee("p", "MEMORY_LIMIT= MEMORY_LIMIT_0=4096m CUDA_DISABLE_CONTROL=true nvidia1 4096")
 	w.allocates("p", "probe alloc 3000", "exit 0")
 	w.allocates("p", "probe alloc 3000 3000", "uses 3000 of its 4096 MiB")
 	for _, prefix := range []string{"", "env -i ", "CUDA_DEVICE_MEMORY_LIMIT_0=70g "} {

@@ -30,10 +30,8 @@ static void check(const char *name, int result) {
 	}
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define CU(name, params, ...) check(#name, ((int(*) params)find("libcuda.so.1", #name))(__VA_ARGS__))
 #define NVML(name, params, ...) check(#name, ((int(*) params)find("libnvidia-ml.so.1", #name))(__VA_ARGS__))
-// NOLINTEND(bugprone-macro-parentheses)
 
 static double now(void) {
 	struct timespec t;

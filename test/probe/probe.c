@@ -36,7 +36,7 @@ static void check(const char *name, CUresult result) {
 	exit(result == CUDA_ERROR_OUT_OF_MEMORY ? 2 : 1);
 }
 
-#define CU(name, params, ...) check(#name, ((CUresult(*) params)function(#name))(__VA_ARGS__)) // NOLINT(bugprone-macro-parentheses)
+#define CU(name, params, ...) check(#name, ((CUresult(*) params)function(#name))(__VA_ARGS__))
 
 static void start(void) {
 	void *driver = dlopen("libcuda.so.1", RTLD_NOW);

@@ -13,6 +13,9 @@ import (
 // on thousands of nodes. The nodes left over come last, so a pod that fits is never refused.
 const maxTrials = 3000
 
+// tightness breaks ties in favour of the tighter gap and the fuller node.
+const tightness = 0.0001
+
 // demand is all that a pod's cost depends on. A pod with several GPU containers is priced by
 // the first that the fitter places.
 type demand struct {
@@ -71,7 +74,6 @@ func (c *compactor) gpuCosts(n *ledger.Node) []float64 {
 func (c *compactor) price(n *ledger.Node) float64 {
 	var v nodeView
 	v.read(c.Learned, n)
-	// Among equals, the fuller node.
 	before := v.waste(c.shapes) - tightness*v.idle
 	v.cpu, v.ram = v.cpu-float64(c.cpu), v.ram-float64(c.ram)
 	c.trials += 2

@@ -5,8 +5,12 @@ import (
 	"github.com/gpuslice/gpuslice/scheduler/internal/ledger"
 )
 
-// maxSteps is the resolution of a GPU's memory in the tables.
-const maxSteps = 1024
+const (
+	// maxSteps is the resolution of a GPU's memory in the tables.
+	maxSteps = 1024
+	// rareShare is the part of the mix that must fit a gap for it to have an even chance of a pod.
+	rareShare = 0.03
+)
 
 // gpuKind is what the mix would do with the gaps on one kind of GPU.
 type gpuKind struct {
@@ -72,8 +76,7 @@ func (k *gpuKind) table(shapes []shape, steps int, size func(api.Slice) int) []f
 	table := make([]filling, steps+1)
 	for free := 1; free <= steps; free++ {
 		var sum filling
-		// A gap that only rare pods fit will probably stay empty.
-		chance := rareShare + 1e-12
+		chance := rareShare
 		for i := range shapes {
 			if s := &shapes[i]; sizes[i] <= free {
 				gpus := float64(s.GPUs)

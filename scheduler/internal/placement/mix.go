@@ -15,6 +15,10 @@ const (
 	maxShapes = 64
 	// maxCosts bounds the remembered costs.
 	maxCosts = 1 << 18
+	// priorPods is how many pods of each whole-GPU size are expected before any is seen.
+	priorPods = 0.3
+	// maxScarcity caps how far a shape's weight is raised.
+	maxScarcity = 50
 )
 
 // Learned is the mix of requests that compact expects, and what follows from it. It is a cache:
@@ -137,6 +141,6 @@ func (l *Learned) weigh(c *ledger.Cluster) {
 		}
 	}
 	for i := range l.shapes {
-		l.shapes[i].weight = l.shapes[i].share * min(maxScarcity, (idle+1)/(usable[i]+1)) * math.Pow(float64(l.shapes[i].GPUs), byGPUs)
+		l.shapes[i].weight = l.shapes[i].share * min(maxScarcity, (idle+1)/(usable[i]+1))
 	}
 }

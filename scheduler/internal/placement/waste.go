@@ -7,6 +7,13 @@ import (
 	"github.com/gpuslice/gpuslice/scheduler/internal/ledger"
 )
 
+// These were chosen on Alibaba's trace, where the result changes little with them.
+const (
+	fillWorth      = 0.9
+	shortageWeight = 2
+	shortageDecay  = 3
+)
+
 // nodeView is a node as the mix sees it. A trial changes a copy.
 type nodeView struct {
 	cpu, ram float64
@@ -66,7 +73,7 @@ func (v *nodeView) waste(shapes []shape) float64 {
 		if v.takes(&shapes[i], v.fitting[i]) {
 			blocked -= float64(v.usable[i])
 		}
-		waste += blockedWeight * shapes[i].weight * blocked
+		waste += shapes[i].weight * blocked
 	}
 	return waste
 }

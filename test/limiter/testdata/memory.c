@@ -81,7 +81,7 @@ static void mapped_memory_outlives_its_handle(void) {
 	}
 	REFUSED(cuMemCreate(&p, 512 * MIB, &on_device, 0));
 	OK(cuMemCreate(&p, 2048 * MIB, &(CUmemAllocationProp){.location = {3, 0}}, 0));
-	OK(cuMemRetainAllocationHandle(&q, (void *)(base + MIB))); // NOLINT(performance-no-int-to-ptr)
+	OK(cuMemRetainAllocationHandle(&q, (void *)(base + MIB)));
 	OK(cuMemUnmap(base, 1024 * MIB));
 	IS(free_mib(), 512);
 	OK(cuMemRelease(q));

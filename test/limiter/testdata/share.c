@@ -6,13 +6,13 @@
 
 static int64_t clock_ns = 1000000000;
 
-int clock_gettime(clockid_t clock, struct timespec *t) { // NOLINT(readability-inconsistent-declaration-parameter-name)
+int clock_gettime(clockid_t clock, struct timespec *t) {
 	(void)clock;
 	*t = (struct timespec){clock_ns / 1000000000, clock_ns % 1000000000};
 	return 0;
 }
 
-int nanosleep(const struct timespec *t, struct timespec *left) { // NOLINT(readability-inconsistent-declaration-parameter-name)
+int nanosleep(const struct timespec *t, struct timespec *left) {
 	(void)left;
 	clock_ns += t->tv_sec * 1000000000 + t->tv_nsec;
 	return 0;

@@ -13,4 +13,4 @@ $(OUT)/libvgpu.so: $(wildcard *.c *.h) $(OUT)/libdl.stub
 $(OUT)/libdl.stub: Makefile
 	mkdir -p $(OUT)
 	echo '$(OLDEST_GLIBC) { $(DL:%=%;) };' > $@.map
-	echo '$(DL:%=void %(void) {})' | $(CC) -shared -nostdlib -Wl,-soname,libdl.so.2,--version-script,$@.map -x c -o $@ -
+	printf 'void %s(void) {}\n' $(DL) | $(CC) -shared -nostdlib -Wl,-soname,libdl.so.2,--version-script,$@.map -x c -o $@ -

@@ -59,36 +59,39 @@ func (s Store) Install(library string) error {
 	return nil
 }
 
-// Prepare writes a container's files, and returns their mounts.
+// Prepare gives a container its files, and returns their mounts.
 func (s Store) Prepare(id string, slices []api.Slice) ([]oci.Mount, error) {
-	// Only root may come near the files that containers can write.
-	if err := errors.Join(os.MkdirAll(s.containers(), 0o700), os.Mkdir(s.path(id), 0o755)); err != nil {
-		return nil, fmt.Errorf("preparing the limiter's files: %w", err)
+	err := os.Rename(s.spare(), s.path(id))
+	if err != nil {
+		err = s.layOut(s.path(id))
 	}
-	p := preparation{dir: s.path(id)}
+	if err == nil && s.Contract == Builtin {
+		err = s.writeFirstLimits(id, slices)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("preparing the limiter's files: %w", err), s.Remove(id))
+	}
 	// A preload that isn't there is only a warning to the loader, and the program runs unlimited.
 	if err := os.Link(s.Library(), s.path(id, "libvgpu.so")); err != nil {
 		return nil, errors.Join(fmt.Errorf("the limiter is missing (%w): run gpuslice doctor on the node", err), s.Remove(id))
 	}
-	if s.Contract == HAMiCore {
-		p.directory(s.path(id, "vgpu"), ContainerDir, 0o777, "rw")
-		p.directory(filepath.Join(s.Dir, "vgpulock"), "/tmp/vgpulock", 0o777, "rw")
-		// At the default path, a process that has lost its environment still joins the accounts.
-		p.file("cudevshr.cache", hamiCachePath, "", 0o666, "rw")
-	} else {
-		// A directory, so that a resize can replace the file in it by rename.
-		p.directory(s.path(id, "limits"), ContainerDir+"/limits", 0o755, "ro")
-		p.file("ledger", ContainerDir+"/ledger", "", 0o666, "rw")
-		p.file("locks", ContainerDir+"/locks", "", 0o666, "rw")
-		p.err = errors.Join(p.err, s.writeLimits(id, slices, nil))
+	return s.mounts(s.path(id)), nil
+}
+
+// Restock lays out the next container's files ahead of time, which takes most of the work out
+// of Prepare. If it fails, Prepare does that work and reports why.
+func (s Store) Restock() {
+	if _, err := os.Stat(s.spare()); err == nil {
+		return
 	}
-	p.mount(s.path(id, "libvgpu.so"), libraryPath, "ro")
-	// Never LD_PRELOAD: it would kill musl programs, whose loader ignores this file.
-	p.file("ld.so.preload", preloadPath, libraryPath+"\n", 0o644, "ro")
-	if p.err != nil {
-		return nil, errors.Join(fmt.Errorf("preparing the limiter's files: %w", p.err), s.Remove(id))
+	aside := s.spare() + ".new"
+	if os.RemoveAll(aside) == nil && s.layOut(aside) == nil {
+		_ = os.Rename(aside, s.spare())
 	}
-	return p.mounts, nil
+}
+
+func (s Store) spare() string {
+	return filepath.Join(s.Dir, "spare", fmt.Sprint("contract-", s.Contract))
 }
 
 // KeepPreloads adds the lines of the image's own preload file, which our mount hides. It must
@@ -123,26 +126,4 @@ func (s Store) List() []string {
 		ids[i] = e.Name()
 	}
 	return ids
-}
-
-type preparation struct {
-	dir    string
-	mounts []oci.Mount
-	err    error
-}
-
-func (p *preparation) mount(source, destination, access string) {
-	p.mounts = append(p.mounts, oci.Mount{Source: source, Destination: destination, Type: "bind", Options: []string{"rbind", "rprivate", "nosuid", "nodev", access}})
-}
-
-// The modes are set afterwards, since the umask cuts those given at creation.
-func (p *preparation) file(name, destination, content string, mode os.FileMode, access string) {
-	source := filepath.Join(p.dir, name)
-	p.err = errors.Join(p.err, os.WriteFile(source, []byte(content), mode), os.Chmod(source, mode))
-	p.mount(source, destination, access)
-}
-
-func (p *preparation) directory(source, destination string, mode os.FileMode, access string) {
-	p.err = errors.Join(p.err, os.MkdirAll(source, mode), os.Chmod(source, mode))
-	p.mount(source, destination, access)
 }

@@ -56,7 +56,7 @@ func (p *plugin) stayConnected(ctx context.Context) {
 var errDisconnected = errors.New("disconnected")
 
 // serveNRI runs one connection. A stub isn't reused, since a failed start leaves it half open.
-func serveNRI(ctx context.Context, socket string, h *hooks) error {
+func serveNRI(ctx context.Context, socket string, h stub.Plugin) error {
 	conn, err := (&net.Dialer{}).DialContext(ctx, "unix", socket)
 	if err != nil {
 		return noNRI(err)

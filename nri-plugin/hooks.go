@@ -34,6 +34,7 @@ type hooks struct {
 	warn       func(pod podID, reason, message string)
 	overfilled func(holding)
 	synced     func(missed []holding)
+	started    func()
 
 	// mu guards the rest, and each container's files.
 	mu      sync.Mutex
@@ -84,7 +85,7 @@ func (h *hooks) Synchronize(_ context.Context, pods []*nri.PodSandbox, container
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.live = ledger{}
+	h.live = newLedger()
 	var missed []holding
 	for _, c := range containers {
 		pod := sandboxes[c.GetPodSandboxId()]
@@ -142,7 +143,11 @@ func (h *hooks) create(pod *nri.PodSandbox, c *nri.Container) (*nri.ContainerAdj
 		return nil, h.noGPUs
 	}
 	id, booked := idOf(pod), grant.Booked(c.GetName())
-	err = h.live.admits(h.gpus, booked, func(uid types.UID, name string) bool { return uid == id.uid && name == c.GetName() })
+	var replaced []api.Slice
+	if p := h.live.pods[id.uid]; p != nil && p.containers[c.GetName()] != "" {
+		replaced = p.grant.Booked(c.GetName())
+	}
+	err = h.live.admits(h.gpus, booked, replaced)
 	if _, overfills := errors.AsType[*overfillError](err); overfills {
 		h.overfilled(holding{podID: id, container: c.GetName(), booked: booked})
 	}
@@ -183,6 +188,7 @@ func (h *hooks) StartContainer(_ context.Context, pod *nri.PodSandbox, c *nri.Co
 		return h.refuseIfGranted(pod, c)
 	}
 	h.keepPreloads(c.GetId())
+	h.started()
 	return nil
 }
 

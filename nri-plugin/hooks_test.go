@@ -151,28 +151,49 @@ func TestHundredsOfContainersGiveTheSameLedgerAtAReconnect(t *testing.T) {
 	n.must(fixture.Contains(fmt.Sprint(n.StartContainer(t.Context(), &nri.StartContainerRequest{Pod: n.pods[0], Container: n.containers[0]})), "made without its grant"))
 }
 
+// idle is a plugin that does nothing, for the cost of NRI itself.
+type idle struct{ *hooks }
+
+func (idle) CreateContainer(context.Context, *nri.PodSandbox, *nri.Container) (*nri.ContainerAdjustment, []*nri.ContainerUpdate, error) {
+	return nil, nil, nil
+}
+
+func (idle) ValidateContainerAdjustment(context.Context, *nri.ValidateContainerAdjustmentRequest) error {
+	return nil
+}
+
 // BenchmarkCreateContainer times the runtime's whole call, with the limiter's files and the
-// validation, beside 500 live containers.
+// validation, beside 500 live containers. An idle plugin takes turns with ours.
 func BenchmarkCreateContainer(b *testing.B) {
-	n := newNode(b, "2.4.2")
-	n.connect()
+	ours, bare := newNode(b, "2.4.2"), newNode(b, "2.4.2")
+	ours.connect()
+	go serveNRI(b.Context(), bare.hooks.config.NRISocket, idle{bare.hooks}) //nolint:errcheck // It ends with the benchmark.
+	<-bare.missed
 	for i := range 500 {
-		_, err := n.create(fmt.Sprint("live", i), api.Slice{Memory: 1})
-		n.must(err)
+		_, err := ours.create(fmt.Sprint("live", i), api.Slice{Memory: 1})
+		ours.must(err)
 	}
-	var times []time.Duration
+	times := map[*node][]time.Duration{}
 	for b.Loop() {
-		start := time.Now()
-		_, err := n.create("p", api.Slice{Memory: 1})
-		times = append(times, time.Since(start))
-		n.stop("p")
-		n.must(errors.Join(err, n.hooks.config.store().Remove("p-main")))
+		ours.hooks.config.store().Restock() // The monitor does so after each start.
+		for _, n := range []*node{bare, ours} {
+			start := time.Now()
+			_, err := n.create("p", api.Slice{Memory: 1})
+			times[n] = append(times[n], time.Since(start))
+			n.stop("p")
+			n.must(errors.Join(err, n.hooks.config.store().Remove("p-main")))
+		}
 	}
-	slices.Sort(times)
+	p99 := func(n *node) float64 {
+		slices.Sort(times[n])
+		return float64(times[n][len(times[n])*99/100].Microseconds())
+	}
+	b.ReportMetric(p99(ours), "µs-p99")
+	b.ReportMetric(p99(bare), "µs-p99-idle")
+	b.ReportMetric(p99(ours)/p99(bare), "times-idle")
+
 	status, err := os.ReadFile("/proc/self/status")
-	n.must(err)
+	ours.must(err)
 	peak, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	b.ReportMetric(float64(times[len(times)/2].Microseconds()), "µs-p50")
-	b.ReportMetric(float64(times[len(times)*99/100].Microseconds()), "µs-p99")
 	b.ReportMetric(peak/1024, "MiB-peak")
 }

@@ -3,7 +3,9 @@
 package nriplugin
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -15,7 +17,17 @@ import (
 //
 // Invariant: a container is added, or a grant raised, only if every GPU that it is on still
 // holds all of its slices.
-type ledger map[types.UID]*livePod
+type ledger struct {
+	pods map[types.UID]*livePod
+	// owners finds a container's pod by its ID.
+	owners map[string]*livePod
+	// used sums the booked slices, by UUID.
+	used map[string]api.Usage
+}
+
+func newLedger() ledger {
+	return ledger{map[types.UID]*livePod{}, map[string]*livePod{}, map[string]api.Usage{}}
+}
 
 type livePod struct {
 	podID
@@ -39,53 +51,55 @@ type holding struct {
 	slices, booked []api.Slice
 }
 
-func (l ledger) add(pod podID, grant api.Grant, container, id string) {
-	if l[pod.uid] == nil {
-		l[pod.uid] = &livePod{podID: pod, containers: map[string]string{}}
+// change keeps the sums true across an edit of one pod.
+func (l ledger) change(p *livePod, edit func()) {
+	count := func(op func(api.Usage, api.Usage) api.Usage) {
+		for _, s := range p.booked() {
+			l.used[s.UUID] = op(l.used[s.UUID], s.Usage())
+		}
 	}
-	l[pod.uid].grant = grant
-	l[pod.uid].containers[container] = id
+	count(api.Usage.Minus)
+	edit()
+	count(api.Usage.Plus)
+	if l.pods[p.uid] = p; len(p.containers) == 0 {
+		delete(l.pods, p.uid)
+	}
+}
+
+// booked returns the slices of the pod's live containers. A nil pod has none.
+func (p *livePod) booked() (slices []api.Slice) {
+	if p != nil {
+		for name := range p.containers {
+			slices = append(slices, p.grant.Booked(name)...)
+		}
+	}
+	return slices
+}
+
+func (l ledger) add(pod podID, grant api.Grant, container, id string) {
+	p := cmp.Or(l.pods[pod.uid], &livePod{podID: pod, containers: map[string]string{}})
+	l.change(p, func() {
+		delete(l.owners, p.containers[container])
+		p.grant, p.containers[container], l.owners[id] = grant, id, p
+	})
 }
 
 // remove needs only the ID: the runtime may have forgotten the pod by then.
-func (l ledger) remove(id string) bool {
-	for uid, p := range l {
-		for name, have := range p.containers {
-			if have != id {
-				continue
-			}
-			if delete(p.containers, name); len(p.containers) == 0 {
-				delete(l, uid)
-			}
-			return true
-		}
+func (l ledger) remove(id string) {
+	if p := l.owners[id]; p != nil {
+		delete(l.owners, id)
+		l.change(p, func() { maps.DeleteFunc(p.containers, func(_, have string) bool { return have == id }) })
 	}
-	return false
 }
 
 func (l ledger) holdings() []holding {
 	var all []holding
-	for _, p := range l {
+	for _, p := range l.pods {
 		for name, id := range p.containers {
 			all = append(all, holding{p.podID, name, id, p.grant.Containers[name], p.grant.Booked(name)})
 		}
 	}
 	return all
-}
-
-// usage sums the slices on a GPU, except those for which skip is true.
-func (l ledger) usage(uuid string, skip func(uid types.UID, container string) bool) api.Usage {
-	var sum api.Usage
-	for uid, p := range l {
-		for name := range p.containers {
-			for _, s := range p.grant.Booked(name) {
-				if s.UUID == uuid && (skip == nil || !skip(uid, name)) {
-					sum = sum.Plus(s.Usage())
-				}
-			}
-		}
-	}
-	return sum
 }
 
 // overfillError says that a slice has no room on the node.
@@ -101,9 +115,12 @@ func (e *overfillError) Error() string {
 		e.slice.Memory, e.slice.Cores, e.gpu.UUID, e.used.Memory, e.gpu.Memory, e.used.Cores, e.used.Slots, e.gpu.Slots)
 }
 
-// admits checks some slices against the GPUs, in place of the containers that skip names.
-func (l ledger) admits(gpus map[string]api.GPU, slices []api.Slice, skip func(types.UID, string) bool) error {
+// admits checks some slices against the GPUs, in place of some that are booked.
+func (l ledger) admits(gpus map[string]api.GPU, slices, replaced []api.Slice) error {
 	adding := map[string]api.Usage{}
+	for _, s := range replaced {
+		adding[s.UUID] = adding[s.UUID].Minus(s.Usage())
+	}
 	for _, s := range slices {
 		gpu, ok := gpus[s.UUID]
 		if !ok {
@@ -112,7 +129,7 @@ func (l ledger) admits(gpus map[string]api.GPU, slices []api.Slice, skip func(ty
 		if s.Memory > gpu.Physical {
 			return fmt.Errorf("its slice of %s is larger than %s (%s): delete the pod to have it placed again", s.Memory, s.UUID, gpu.Physical)
 		}
-		used := l.usage(s.UUID, skip).Plus(adding[s.UUID])
+		used := l.used[s.UUID].Plus(adding[s.UUID])
 		if !gpu.Holds(used.Plus(s.Usage())) {
 			return &overfillError{gpu, s, used}
 		}

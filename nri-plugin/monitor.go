@@ -102,6 +102,9 @@ func (m *monitor) probe(ctx context.Context) {
 		m.checkOveruse(ctx, o, holdings)
 		m.removeFiles()
 	}
+	if len(gpus) > 0 && m.config.Limiter != NoLimiter {
+		m.config.store().Restock()
+	}
 	m.warned.endRound()
 	m.offer.Store(o)
 	if m.hasGPUs.Swap(o.inventory != nil) != (o.inventory != nil) {

@@ -54,8 +54,14 @@ func (p *plugin) overbooked(ctx context.Context, refused holding) error {
 	h := p.hooks
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	// The pod's own init container may be only about to be reported as ended.
-	err := h.live.admits(h.gpus, refused.booked, func(uid types.UID, _ string) bool { return !staying[uid] || uid == refused.uid })
+	var leaving []api.Slice
+	for uid, pod := range h.live.pods {
+		// The pod's own init container may be only about to be reported as ended.
+		if !staying[uid] || uid == refused.uid {
+			leaving = append(leaving, pod.booked()...)
+		}
+	}
+	err := h.live.admits(h.gpus, refused.booked, leaving)
 	if overfill, ok := errors.AsType[*overfillError](err); ok {
 		return fmt.Errorf("%s is overbooked, with %s of %s held by pods that are staying, so this pod is failed for its controller to replace", overfill.gpu.UUID, overfill.used.Memory, overfill.gpu.Memory)
 	}

@@ -89,7 +89,7 @@ func Run(ctx context.Context, client kubernetes.Interface, config Config) error 
 	p.metrics = newMetrics(registry, p)
 	p.cluster = newClusterView(client, config.NodeName, p.publishDue.fire, p.probeDue.fire)
 	p.hooks = &hooks{
-		config: p.config, metrics: p.metrics, boundPod: p.cluster.pod, warn: p.warnPod, synced: p.synced,
+		config: p.config, metrics: p.metrics, boundPod: p.cluster.pod, warn: p.warnPod, synced: p.synced, started: p.probeDue.fire,
 		overfilled: func(h holding) { offerTo(p.overfills, h) }, resized: loadResized(config.Host),
 	}
 	stop, err := serve.Start(config.Listen, registry, p.ready)

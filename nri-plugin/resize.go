@@ -5,7 +5,6 @@ package nriplugin
 import (
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -105,19 +104,16 @@ func (h *hooks) stored(uid types.UID) storedGrant {
 // and the acknowledgement, outside the lock, since a hook can't wait for it.
 func (h *hooks) store(grant api.Grant) error {
 	h.mu.Lock()
-	before, pod := h.resized.grants[grant.PodUID], h.live[grant.PodUID]
+	before, pod := h.resized.grants[grant.PodUID], h.live.pods[grant.PodUID]
 	if pod != nil && grant.Generation > pod.grant.Generation {
-		var booked []api.Slice
-		for name := range pod.containers {
-			booked = slices.Concat(booked, grant.Booked(name))
-		}
-		if err := h.live.admits(h.gpus, booked, func(uid types.UID, _ string) bool { return uid == grant.PodUID }); err != nil {
+		resized := livePod{grant: grant, containers: pod.containers}
+		if err := h.live.admits(h.gpus, resized.booked(), pod.booked()); err != nil {
 			h.mu.Unlock()
 			return err
 		}
 	}
 	if pod != nil {
-		pod.grant = grant
+		h.live.change(pod, func() { pod.grant = grant })
 	}
 	h.resized.grants[grant.PodUID] = storedGrant{grant: grant, at: time.Now()}
 	h.mu.Unlock()

@@ -89,8 +89,10 @@ struct process *own_process(void) {
 		if (fcntl(table_fd, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = row, .l_len = 1}) != 0)
 			continue;
 		own = &table->processes[row];
-		for (int i = 0; i < MAX_GPUS; i++)
-			own->bytes[i] = 0, own->percent[i] = 0;
+		for (int i = 0; i < MAX_GPUS; i++) {
+			own->bytes[i] = 0;
+			own->percent[i] = 0;
+		}
 		for (int rows = table->rows; rows <= row && !atomic_compare_exchange_weak(&table->rows, &rows, row + 1);)
 			;
 	}

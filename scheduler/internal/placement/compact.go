@@ -13,8 +13,12 @@ import (
 // on thousands of nodes. The nodes left over come last, so a pod that fits is never refused.
 const maxTrials = 3000
 
-// tightness breaks ties in favour of the tighter gap and the fuller node.
-const tightness = 0.0001
+const (
+	// idleCost leans towards fuller nodes, so that emptier ones can drain as their pods finish.
+	idleCost = 0.02
+	// tightness breaks ties in favour of the tighter gap.
+	tightness = 0.0001
+)
 
 // demand is all that a pod's cost depends on. A pod with several GPU containers is priced by
 // the first that the fitter places.
@@ -74,7 +78,7 @@ func (c *compactor) gpuCosts(n *ledger.Node) []float64 {
 func (c *compactor) price(n *ledger.Node) float64 {
 	var v nodeView
 	v.read(c.Learned, n)
-	before := v.waste(c.shapes) - tightness*v.idle
+	before := v.waste(c.shapes) - idleCost*v.idle
 	v.cpu, v.ram = v.cpu-float64(c.cpu), v.ram-float64(c.ram)
 	c.trials += 2
 

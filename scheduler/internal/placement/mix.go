@@ -17,6 +17,8 @@ const (
 	maxCosts = 1 << 18
 	// priorPods is how many pods of each whole-GPU size are expected before any is seen.
 	priorPods = 0.3
+	// sizeBias raises a shape by this power of its GPUs: turning a large pod away loses more.
+	sizeBias = 0.3
 	// maxScarcity caps how far a shape's weight is raised.
 	maxScarcity = 50
 )
@@ -141,6 +143,6 @@ func (l *Learned) weigh(c *ledger.Cluster) {
 		}
 	}
 	for i := range l.shapes {
-		l.shapes[i].weight = l.shapes[i].share * min(maxScarcity, (idle+1)/(usable[i]+1))
+		l.shapes[i].weight = l.shapes[i].share * min(maxScarcity, (idle+1)/(usable[i]+1)) * math.Pow(float64(l.shapes[i].GPUs), sizeBias)
 	}
 }

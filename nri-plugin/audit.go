@@ -59,7 +59,7 @@ func (p *plugin) stopMissed(ctx context.Context, h holding) error {
 		return fmt.Errorf("can't stop a container that runs without its grant: %w", err)
 	}
 	message := fmt.Sprintf("container %s started without its GPU grant while the gpuslice plugin was down, and was stopped", h.container)
-	slog.Warn(message, "pod", h.podID.String())
+	slog.Warn(message, "pod", h.String())
 	p.metrics.stopped.Inc()
 	p.warnPod(h.podID, "StartedWithoutGrant", message)
 	go func() {

@@ -50,6 +50,6 @@ func (m *monitor) checkOveruse(ctx context.Context, o *offer, holdings []holding
 func (p *plugin) evict(ctx context.Context, h holding, message string) {
 	p.failPod(ctx, h.podID, "Evicted", message)
 	if err := p.kill(ctx, h.id); err != nil && ctx.Err() == nil {
-		slog.Warn("an evicted pod is left for the kubelet to stop", "pod", h.podID.String(), "error", err)
+		slog.Warn("an evicted pod is left for the kubelet to stop", "pod", h.String(), "error", err)
 	}
 }

@@ -81,7 +81,7 @@ func (m *monitor) correctLimits(o *offer) {
 		}
 		if err := store.SetLimits(h.id, h.slices, unseen); err != nil {
 			if m.warned.first(h.uid, "limits") {
-				slog.Error("can't update a container's limits", "pod", h.podID.String(), "error", err)
+				slog.Error("can't update a container's limits", "pod", h.String(), "error", err)
 			}
 		}
 	}

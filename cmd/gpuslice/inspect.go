@@ -32,11 +32,11 @@ func inspectCommand() *cli.Command {
 				if reports, err = nriplugin.Inspect(c.Context, host, namespace, pod); err == nil {
 					err = show(c, inspection{reports}, printInspection)
 				}
-				if !c.Bool("watch") || err != nil && c.Context.Err() == nil {
+				if !c.Bool("watch") || err != nil && c.Err() == nil {
 					break
 				}
 				select {
-				case <-c.Context.Done():
+				case <-c.Done():
 					return nil
 				case <-time.After(watchInterval):
 				}

@@ -71,7 +71,10 @@ func TestBadInputNamesThePlaceAndTheFix(t *testing.T) {
 		{"name,cpu_milli\n", simulate, "column memory_mib"},
 		{"# a\n---\nkind: Pod\nkind: Pod\n", simulate, "line 4"},
 		{"kind: Pod\nmetadata: {annotations: {nvidia.com/gpumem: 4096}}", simulate, "put it in quotes"},
-		{"kind: Deployment\nspec: {replicas: 2000000000}", simulate, "the limits are"},
+		{"kind: Deployment\nmetadata: {name: a}\nspec: {replicas: 2000000000}", simulate, "the limits are"},
+		{"kind: Deployment\nmetadata: {name: a}\nspec: {replicas: '3'}", simulate, "spec.replicas has a string"},
+		{"kind: Deployment", simulate, "set metadata.name"},
+		{"kind: deployment", simulate, "write Deployment"},
 		{"hello", simulate, "stdin:1: this is neither"},
 		{"", simulate, "has no pods"},
 		{header + "a,1,1,1,500\n", simulate + " --demand 130", "pass --seed"},
@@ -87,6 +90,13 @@ func TestBadInputNamesThePlaceAndTheFix(t *testing.T) {
 		if err := fixture.Contains(run(t, c[0], c[1]), "error: ", c[2]); err != nil {
 			t.Errorf("%s: %v", c[1], err)
 		}
+	}
+}
+
+func TestOnlyKindsThatMayHavePodsAreReportedAsLeftOut(t *testing.T) {
+	got := run(t, "kind: Service\n---\nkind: PyTorchJob\n---\nkind: Pod", "simulate --nodes 1x1x1Gi --pods -")
+	if !strings.HasPrefix(got, `stdin:3: the kind "PyTorchJob" is not simulated`) {
+		t.Errorf("got %q", got)
 	}
 }
 

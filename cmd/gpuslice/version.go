@@ -3,7 +3,7 @@ package main
 import "runtime/debug"
 
 // version is set by the Makefile, from git.
-var version string //nolint:gochecknoglobals // The linker can set nothing else.
+var version string
 
 // buildVersion falls back on the module's version, which go install records.
 func buildVersion() string {

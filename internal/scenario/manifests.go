@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 )
 
@@ -101,9 +102,25 @@ func (s *Scenario) readObject(where string, value json.RawMessage, kind string) 
 		return decode(where, value, func(ns *corev1.Namespace) error { return s.addOther(ns) })
 	case "ResourceQuota":
 		return decode(where, value, func(q *corev1.ResourceQuota) error { return s.addOther(q) })
-	case "DaemonSet", "CronJob":
+	case "DaemonSet", "CronJob", "ReplicationController":
 		s.Skipped = append(s.Skipped, fmt.Sprintf("%s: a %s is not simulated: give its pods instead", where, kind))
+	default:
+		return s.checkKind(where, kind)
 	}
+	return nil
+}
+
+// checkKind keeps a misspelt kind, or a custom one that may stand for pods, from going unnoticed.
+func (s *Scenario) checkKind(where, kind string) error {
+	for known := range scheme.Scheme.AllKnownTypes() {
+		if known.Kind == kind {
+			return nil
+		}
+		if strings.EqualFold(known.Kind, strings.TrimSpace(kind)) {
+			return fmt.Errorf("%s: the kind is %q: write %s", where, kind, known.Kind)
+		}
+	}
+	s.Skipped = append(s.Skipped, fmt.Sprintf("%s: the kind %.40q is not simulated: if it makes pods, give them instead", where, kind))
 	return nil
 }
 
@@ -118,8 +135,13 @@ func (s *Scenario) addOther(object metav1.Object) error {
 func decode[T any](where string, value json.RawMessage, use func(*T) error) error {
 	var object T
 	err := json.Unmarshal(value, &object)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Type.String() == "string" {
-		return fmt.Errorf("%s: %s has a %s where Kubernetes wants text: put it in quotes", where, mismatch.Field, mismatch.Value)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		switch mismatch.Type.String() {
+		case "string":
+			return fmt.Errorf("%s: %s has a %s where Kubernetes wants text: put it in quotes", where, mismatch.Field, mismatch.Value)
+		case "int32", "int64":
+			return fmt.Errorf("%s: %s has a %s: write a whole number, without quotes", where, strings.ToLower(mismatch.Field), mismatch.Value)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", where, err)

@@ -29,6 +29,10 @@ func (s *Scenario) addWorkload(where, kind string, w *workload) error {
 	if kind == "ReplicaSet" && len(w.OwnerReferences) > 0 {
 		return nil
 	}
+	if w.Name == "" && w.GenerateName == "" {
+		return fmt.Errorf("%s: the %s has no name: set metadata.name", where, kind)
+	}
+	w.Name = cmp.Or(w.Name, fmt.Sprint(w.GenerateName, len(s.workloads)))
 	w.Namespace = cmp.Or(w.Namespace, metav1.NamespaceDefault)
 	w.kind, w.podsBefore, w.count = kind, len(s.pods), int(*cmp.Or(w.Spec.Replicas, w.Spec.Parallelism, new(int32(1))))
 	if w.Spec.Completions != nil {

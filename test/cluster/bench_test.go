@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -60,19 +61,21 @@ const slice = "gpumem=4096 cpu=100m memory=128Mi"
 
 // timeBindings calls start, and returns when the first and the last of a batch were bound.
 func (w *world) timeBindings(batch string, start func()) (first, last time.Time) {
-	watch, err := w.Client.CoreV1().Pods(w.Namespace).Watch(context.Background(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "spec.nodeName!=", LabelSelector: "batch=" + batch})
-	w.Must(err)
-	defer watch.Stop()
 	var starting sync.WaitGroup
-	starting.Go(start)
 	defer starting.Wait()
-	for bound := map[string]bool{}; len(bound) < benchPods; last = time.Now() {
-		pod, ok := (<-watch.ResultChan()).Object.(*corev1.Pod)
-		if !ok {
-			w.Fatal("the watch has ended")
-		}
-		if bound[pod.Name] = true; len(bound) == 1 {
-			first = time.Now()
+	// The API server ends a watch that falls behind. The next one begins with the pods that exist.
+	for bound := map[string]bool{}; len(bound) < benchPods; start = func() {} {
+		watch, err := w.Client.CoreV1().Pods(w.Namespace).Watch(context.Background(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "spec.nodeName!=", LabelSelector: "batch=" + batch})
+		w.Must(err)
+		starting.Go(start)
+		for event := range watch.ResultChan() {
+			if pod, ok := event.Object.(*corev1.Pod); ok {
+				bound[pod.Name], last = true, time.Now()
+				first = cmp.Or(first, last)
+			}
+			if len(bound) == benchPods {
+				watch.Stop()
+			}
 		}
 	}
 	return first, last

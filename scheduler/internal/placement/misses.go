@@ -105,10 +105,12 @@ func (f *fitter) why(n *ledger.Node, m *Misses) constraint.Miss {
 			g := &n.GPUs[i]
 			miss := f.check(&w.Request, g, g.Used)
 			counts[miss]++
-			if miss == gpuTooFull {
+			switch miss {
+			case gpuTooFull:
 				gap = max(gap, g.LargestSlice(g.Used))
-			} else if miss == gpuTooSmall {
+			case gpuTooSmall:
 				size = max(size, min(g.Physical, g.Memory))
+			default:
 			}
 		}
 		if counts[gpuFits] >= w.GPUs {
@@ -192,10 +194,12 @@ func (m *Misses) describeGPUs() string {
 			continue
 		}
 		part := fmt.Sprintf("%s %s", text.Count(m.gpus[miss], "GPU"), miss)
-		if miss == gpuTooFull {
+		switch miss {
+		case gpuTooFull:
 			part += fmt.Sprintf(" (largest gap %s)", m.largestGap)
-		} else if miss == gpuTooSmall {
+		case gpuTooSmall:
 			part += fmt.Sprintf(" (the largest has %s)", m.largestGPU)
+		default:
 		}
 		parts = append(parts, part)
 	}

@@ -50,7 +50,8 @@ func (e Event) Write(ctx context.Context, client kubernetes.Interface, component
 	if e.Warning {
 		event.Type = corev1.EventTypeWarning
 	}
-	if _, err := client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
+	// The typed client would decode the answer, which nobody reads.
+	if err := client.CoreV1().RESTClient().Post().Namespace(event.Namespace).Resource("events").Body(event).Do(ctx).Error(); err != nil {
 		return fmt.Errorf("writing the %s event for %s: %w", e.Reason, e.About.Name, err)
 	}
 	return nil

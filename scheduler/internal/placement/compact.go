@@ -11,7 +11,8 @@ import (
 
 // maxTrials bounds the trial placements in one decision, which matters only for a new kind of pod
 // on thousands of nodes. The nodes left over come last, so a pod that fits is never refused.
-const maxTrials = 3000
+// Above 2,000 nodes the bound shrinks, since visiting them takes more of the decision's time.
+func maxTrials(nodes int) int { return 3000 * 2000 / max(nodes, 2000) }
 
 const (
 	// idleCost leans towards fuller nodes, so that emptier ones can drain as their pods finish.
@@ -33,9 +34,9 @@ type compactor struct {
 	*Learned
 	demand
 	// known holds costs by the state of a node, so that equal and unchanged nodes are free.
-	known  map[uint64]float64
-	trials int
-	order  []float64
+	known      map[uint64]float64
+	trialsLeft int
+	order      []float64
 }
 
 func (l *Learned) compactor(c *ledger.Cluster, pod *constraint.Pod, gpus *fitter) *compactor {
@@ -49,7 +50,7 @@ func (l *Learned) compactor(c *ledger.Cluster, pod *constraint.Pod, gpus *fitter
 	if l.costs[d] == nil {
 		l.costs[d] = map[uint64]float64{}
 	}
-	return &compactor{Learned: l, demand: d, known: l.costs[d]}
+	return &compactor{Learned: l, demand: d, known: l.costs[d], trialsLeft: maxTrials(len(c.Nodes()))}
 }
 
 func (c *compactor) cost(n *ledger.Node) float64 {
@@ -57,7 +58,7 @@ func (c *compactor) cost(n *ledger.Node) float64 {
 		return math.MaxFloat64
 	}
 	cost, ok := c.known[n.State]
-	if !ok && c.trials > maxTrials {
+	if !ok && c.trialsLeft < 0 {
 		return math.MaxFloat32
 	}
 	if !ok {
@@ -80,7 +81,7 @@ func (c *compactor) price(n *ledger.Node) float64 {
 	v.read(c.Learned, n)
 	before := v.waste(c.shapes) - idleCost*v.idle
 	v.cpu, v.ram = v.cpu-float64(c.cpu), v.ram-float64(c.ram)
-	c.trials += 2
+	c.trialsLeft -= 2
 
 	c.order = c.order[:0]
 	for i := range n.GPUs {
@@ -89,7 +90,7 @@ func (c *compactor) price(n *ledger.Node) float64 {
 			cost = c.order[same]
 		} else if trial := v; c.GPUs > 0 && c.take(&trial, g) {
 			cost = trial.waste(c.shapes) + tightness*float64(g.Free(g.Used).Memory)
-			c.trials++
+			c.trialsLeft--
 		}
 		c.order = append(c.order, cost)
 	}

@@ -51,11 +51,16 @@ func setup(t *testing.T, gpus []sim.GPU, values ...string) *world {
 	w.writeGPUs()
 	w.install(values...)
 	w.Eventually(func() error {
-		inventory := w.inventory()
+		inventory, offered := w.inventory(), 0.0
 		for _, g := range inventory.GPUs {
+			offered += float64(g.Memory) * mib
 			if want := gpus[min(g.Index, len(gpus)-1)]; !g.Healthy || !want.Unified && g.Physical != want.Memory-want.Reserved || g.Foreign > 0 {
 				return fmt.Errorf("the inventory still has %+v", g)
 			}
+		}
+		// After an API server's restart, the scheduler's watch may still show the last test's larger GPUs.
+		if seen := w.metric("gpuslice_gpu_memory_capacity_bytes", `node="`+lab.Node+`"`); seen > offered {
+			return fmt.Errorf("the scheduler still sees %.0f bytes of GPU memory, not %.0f", seen, offered)
 		}
 		return Equal("GPUs", len(inventory.GPUs)+len(inventory.Skipped), len(gpus))
 	})

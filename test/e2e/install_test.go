@@ -113,7 +113,9 @@ func TestANodeWithNoDriverIdlesAndSaysSoOnce(t *testing.T) {
 func TestANodeWithNoNRISocketTakesNoSlicesAndSaysWhy(t *testing.T) {
 	w := setup(t, twoGPUs())
 	w.sh("helm", "upgrade", "gpuslice", filepath.Join(w.lab.Repository, "deploy", "chart"), "--namespace", lab.Namespace, "--reuse-values", "--force-conflicts", "--set", "plugin.nriSocket=/run/none/nri.sock")
-	w.Eventually(func() error { return Contains(w.Events("", lab.Node), "no NRI socket (dial unix /run/none/", "disable = false") })
+	w.Eventually(func() error {
+		return Contains(w.Events("", lab.Node), "no NRI socket (dial unix /run/none/", "disable = false")
+	})
 	w.Create("gpu", "gpumem=1Gi")
 	w.Waits("gpu", "plugin is silent")
 	w.install()
